@@ -1,0 +1,68 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+ZBC_APPS := $(BIN)/zbc-apps
+READY := .venv/.ready
+DEV_READY := .venv/.dev-ready
+
+.PHONY: demo serve test lint vectors bench kills load fuzz mutants wheel-check lock clean
+
+demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
+	rm -rf build/demo && mkdir -p build/demo
+	$(ZBC_APPS) generate build/demo/chain.jsonl --blocks 200 --bets 10 --seed 1
+	$(ZBC_APPS) replay build/demo/chain.jsonl --db build/demo/ledger --json > build/demo/result.json
+	$(ZBC_APPS) pool --db build/demo/ledger
+	$(ZBC_APPS) bet --db build/demo/ledger $$($(BIN)/python examples/first_win.py build/demo/ledger)
+
+serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080
+	$(ZBC_APPS) serve --db .devnet
+
+test: $(DEV_READY)
+	$(BIN)/pytest --numprocesses auto
+
+lint: $(DEV_READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+vectors: $(READY) ## Regenerate vectors/
+	$(BIN)/python -m scripts.make_vectors vectors
+
+bench: $(READY) ## Print each speed as a ratio to its baseline
+	$(BIN)/python -m benchmarks.run
+
+load: $(READY) ## 50 clients place 10,000 bets on a devnet
+	$(BIN)/python -m benchmarks.load
+
+kills: $(DEV_READY) ## Kill a replay at 200 random moments
+	KILLS=200 $(BIN)/pytest tests/chain/test_kills.py -k random_kills -s
+
+fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
+	$(INSTALL) atheris
+	for target in transaction address chain snapshot; do \
+		$(BIN)/python -m fuzz.run $$target -max_total_time=$(or $(FUZZ_SECONDS),60) || exit 1; done
+
+mutants: $(READY) ## Count the mutants of the rules that the vectors catch
+	$(INSTALL) cosmic-ray
+	$(BIN)/python -m scripts.mutants
+
+wheel-check: $(DEV_READY) ## Install from a wheel and from git, and run outside the checkout
+	scripts/check_install.sh
+
+lock: $(READY)
+	$(INSTALL) uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra server --group dev pyproject.toml --output-file requirements.lock
+
+clean:
+	rm -rf .venv build dist
+
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --constraint requirements.lock --editable '.[server]'
+	touch $@
+
+$(DEV_READY): $(READY)
+	$(INSTALL) --requirement requirements.lock
+	touch $@

@@ -1,0 +1,1 @@
+"""Signature schemes, and the VRF behind the block seed."""
