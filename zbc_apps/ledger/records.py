@@ -1,0 +1,81 @@
+"""What the ledger stores. Each record is a msgpack array of its fields, so their order is the format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class SealedBlock(NamedTuple):
+    """A committed block. The starting block has no parent and no producer: those fields are empty."""
+
+    height: int
+    hash: bytes
+    previous_hash: bytes
+    timestamp: int
+    seed: bytes
+    producer_key: bytes
+    producer_owner: bytes
+    root: bytes
+
+
+class Sighting(NamedTuple):
+    """Where a transaction with some app id was mined."""
+
+    height: int
+    position: int
+    """Among the block's solo transactions."""
+    placed: bool
+    """False for a paid no-op."""
+
+
+class OpenBet(NamedTuple):
+    """All that the draw needs. The app id comes first, so these sort in drawing order."""
+
+    app_id: int
+    account: bytes
+    token: int
+    stake: int
+    game: str
+    params: bytes
+
+
+class Debt(NamedTuple):
+    account: bytes
+    owed: int
+    paid: int
+    """The sum of the instalments so far."""
+    paid_at: int
+    """The height of the latest of them; 0 if there is none."""
+
+
+@dataclass(slots=True)
+class Pool:
+    """One token's totals. It is mutable because every bet changes it."""
+
+    balance: int = 0
+    owed: int = 0
+    debts: int = 0
+    debts_from: int = 0
+    """No debt has a lower app id. A scan starts here, past what LevelDB keeps of those paid off."""
+    open_bets: int = 0
+    open_stakes: int = 0
+    window_stakes: int = 0
+    window_paid: int = 0
+    """All that has been paid to the bets whose latest payment is in the window."""
+
+    def __iter__(self) -> Iterator[int]:
+        return (getattr(self, name) for name in self.__slots__)
+
+
+class WindowShare(NamedTuple):
+    """One height's part of a token's window totals."""
+
+    token: int
+    stakes: int
+    paid: int
+
+
+class Undo(NamedTuple):
+    old_values: list[tuple[bytes, bytes | None]]
+    bank_changes: list[tuple[bytes, int, int]]
+    """Account, token and amount of what the block moved in the host's bank."""

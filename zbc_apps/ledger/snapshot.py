@@ -1,0 +1,167 @@
+"""Snapshots: the ledger at its tip as one stream. `docs/ledger.md` gives the format."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from zbc_apps.errors import InputError, StorageError, VerificationFailed
+from zbc_apps.genesis import Genesis
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.codec import integer_bytes, pack, unpack
+from zbc_apps.ledger.pool_ledger import discard_import, holds_ledger, identity_records
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.store import Store, scan_all
+
+MAGIC = b"zbc-apps snapshot\n"
+SNAPSHOT_VERSION = 1
+
+_VERSION = struct.Struct("<I")
+_SIZES = struct.Struct("<BI")
+_LARGEST_VALUE = 256 * 2**20
+_BYTES_PER_WRITE = 2**20
+_STATE_TABLES = {table.letter: table for table in schema.STATE_TABLES}
+# Nodes may differ in these, so they travel outside the digest. Undo data does not travel.
+_CARRIED_TABLES: dict[bytes, schema.Table[Any]] = {t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.TRUSTED)}
+
+
+class SnapshotInfo(NamedTuple):
+    height: int
+    root: bytes
+    digest: bytes
+    """Of the state: the same on every node at this height."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"height": self.height, "root": self.root.hex(), "digest": self.digest.hex()}
+
+
+def export_snapshot(state: State, out: BinaryIO | None) -> SnapshotInfo:
+    """With no stream, only work out the digest."""
+    digest, checksum = _StateDigest(), hashlib.sha256()
+
+    def write(data: bytes) -> None:
+        if out is not None:
+            checksum.update(data)
+            out.write(data)
+
+    write(MAGIC + _VERSION.pack(SNAPSHOT_VERSION))
+    for key, packed in scan_all(state.view):
+        if key[:1] in _STATE_TABLES or key[:1] in _CARRIED_TABLES:
+            digest.add(key, packed)
+            write(_SIZES.pack(len(key), len(packed)) + key + packed)
+    write(_SIZES.pack(0, 0))
+    write(checksum.digest())
+    return SnapshotInfo(
+        state.tip.height, state.tip.root, digest.finish(state.require(schema.GENESIS), state.tip.height)
+    )
+
+
+def import_snapshot(store: Store, source: BinaryIO, trusted_digest: bytes) -> SnapshotInfo:
+    """Fill an empty store. It becomes a ledger only in the last write, once the digest is right."""
+    if holds_ledger(store):
+        raise InputError("a snapshot is imported only into an empty ledger, and this one holds a chain")
+    discard_import(store)
+    store.write({schema.IMPORTING.key(): pack(True)})
+    try:
+        digest = _copy_records(source, store)
+        state = State(store.view())
+        genesis, height = state.get(schema.GENESIS), state.get(schema.TIP)
+        if genesis is None or height is None:
+            raise _damaged("it has no genesis or no tip")
+        found = digest.finish(genesis, height)
+        if found != trusted_digest:
+            raise VerificationFailed(f"the snapshot's digest is {found.hex()}, not {trusted_digest.hex()}")
+        info = SnapshotInfo(height, state.tip.root, found)
+    except BaseException:
+        discard_import(store)
+        raise
+    store.write({**identity_records(genesis, height), schema.IMPORTING.key(): None})
+    return info
+
+
+class _StateDigest:
+    def __init__(self) -> None:
+        self._hash = hashlib.sha3_256(b"zbc-apps/snapshot/1")
+
+    def add(self, key: bytes, packed: bytes) -> None:
+        if key[:1] in _STATE_TABLES:
+            self._hash.update(_canonical([key, unpack(packed)]))
+
+    def finish(self, genesis: Genesis, height: int) -> bytes:
+        *start, rules, upgrades = unpack(pack(schema.dump_genesis(genesis.until(height))))
+        del rules[5]  # rollback_depth, which changes no result
+        self._hash.update(_canonical([*start, rules, upgrades]))
+        return self._hash.digest()
+
+
+def _canonical(value: object) -> bytes:
+    """One encoding for each value, and one value for each encoding: a tag, a length, the contents."""
+    match value:
+        case bytes():
+            tag, contents = b"b", value
+        case bool():
+            tag, contents = b"t" if value else b"f", b""
+        case int():
+            tag, contents = b"i", integer_bytes(value)
+        case list():
+            tag, contents = b"l", b"".join(map(_canonical, value))
+        case str():
+            tag, contents = b"s", value.encode()
+        case None:
+            tag, contents = b"n", b""
+        case _:
+            raise StorageError.damage(f"a record holds a {type(value).__name__}")
+    return tag + len(contents).to_bytes(4, "little") + contents
+
+
+def _copy_records(source: BinaryIO, store: Store) -> _StateDigest:
+    digest, pending, size = _StateDigest(), dict[bytes, bytes](), 0
+    for key, packed in _read_records(source):
+        table = _STATE_TABLES.get(key[:1]) or _CARRIED_TABLES.get(key[:1])
+        if table is None:
+            raise _damaged(f"key {key.hex()} belongs to no table")
+        try:
+            table.decode(packed)
+            digest.add(key, packed)
+        except (StorageError, RecursionError):
+            raise _damaged(f"the record under key {key.hex()} does not decode") from None
+        pending[key] = packed
+        size += len(key) + len(packed)
+        if size >= _BYTES_PER_WRITE:
+            store.write(pending)
+            pending, size = {}, 0
+    store.write(pending)
+    return digest
+
+
+def _read_records(source: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
+    checksum = hashlib.sha256()
+
+    def read(size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            if not (piece := source.read(min(size - len(data), 2**20))):
+                raise _damaged("it is cut short")
+            data += piece
+        checksum.update(data)
+        return bytes(data)
+
+    if read(len(MAGIC)) != MAGIC:
+        raise InputError("this is not a zbc-apps snapshot")
+    (version,) = _VERSION.unpack(read(_VERSION.size))
+    if version != SNAPSHOT_VERSION:
+        raise InputError(f"the snapshot has format {version}, and this release reads {SNAPSHOT_VERSION}")
+    previous = b""
+    while (sizes := _SIZES.unpack(read(_SIZES.size))) != (0, 0):
+        key_size, value_size = sizes
+        key = read(key_size)
+        if key <= previous or value_size > _LARGEST_VALUE:
+            raise _damaged("a record is out of order or too large")
+        yield key, read(value_size)
+        previous = key
+    if checksum.digest() != read(checksum.digest_size) or source.read(1):
+        raise _damaged("its checksum is wrong")
+
+
+def _damaged(cause: str) -> VerificationFailed:
+    return VerificationFailed(f"the snapshot is damaged: {cause}. Nothing was imported")

@@ -1,0 +1,63 @@
+"""Typed reads of the ledger at one block."""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+
+from zbc_apps.errors import StorageError
+from zbc_apps.events import Event, unpack_events
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import Debt, Pool, SealedBlock
+from zbc_apps.ledger.schema import KeyPart, Table, Value, key_integer
+from zbc_apps.ledger.store import View
+
+
+class State:
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def get(self, table: Table[Value], *parts: KeyPart) -> Value | None:
+        packed = self.view.get(table.key(*parts))
+        return None if packed is None else table.decode(packed)
+
+    def require(self, table: Table[Value], *parts: KeyPart) -> Value:
+        value = self.get(table, *parts)
+        if value is None:
+            raise StorageError.damage(f"record {table.letter.decode()} {list(parts)} is missing")
+        return value
+
+    def scan(self, table: Table[Value], *parts: KeyPart) -> Iterator[tuple[bytes, Value]]:
+        """The records whose keys start with these parts, in order."""
+        for key, packed in self.view.scan(table.key(*parts), table.end(*parts)):
+            yield key, table.decode(packed)
+
+    @cached_property
+    def tip(self) -> SealedBlock:
+        return self.block(self.require(schema.TIP))
+
+    def block(self, height: int) -> SealedBlock:
+        return self.require(schema.BLOCKS, height)
+
+    def transactions(self, height: int) -> list[bytes]:
+        return self.get(schema.TRANSACTIONS, height) or []
+
+    def events(self, height: int) -> list[Event]:
+        """Without their accounts, which are not stored with them."""
+        try:
+            return list(unpack_events(self.get(schema.EVENTS, height) or b""))
+        except (KeyError, struct.error):
+            raise StorageError.damage(f"the events of block {height} do not decode") from None
+
+    def pool(self, token: int) -> Pool:
+        return self.get(schema.POOLS, token) or Pool()
+
+    def pools(self) -> dict[int, Pool]:
+        """Of each token that has had a deposit."""
+        return {key_integer(key): pool for key, pool in self.scan(schema.POOLS)}
+
+    def debts(self, token: int) -> Iterator[tuple[int, Debt]]:
+        """With their app ids, in the order that they are paid."""
+        table, pool = schema.DEBTS, self.pool(token)
+        if pool.debts:
+            for key, packed in self.view.scan(table.key(token, pool.debts_from), table.end(token)):
+                yield key_integer(key), table.decode(packed)

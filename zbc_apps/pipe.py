@@ -1,0 +1,237 @@
+"""The module's operations as JSON requests and replies, for a host in any language. See `docs/pipe.md`."""
+
+import json
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, BinaryIO
+
+from zbc_apps import limits
+from zbc_apps.draft import BlockResult, Draft
+from zbc_apps.errors import AppsError, InputError, LimitExceeded, quoted
+from zbc_apps.formats import values
+from zbc_apps.formats.atomic import replacing
+from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
+from zbc_apps.formats.failures import error_json
+from zbc_apps.formats.payload import read_transaction
+from zbc_apps.formats.records import Inexact, located, parse_json
+from zbc_apps.formats.replies import Json, bet_json, pools_json, quote_json, tip_json
+from zbc_apps.formats.values import Fields
+from zbc_apps.integers import MAX, check_integer
+from zbc_apps.ledger.bank import BalanceChanges, Bank
+from zbc_apps.ledger.store import WriteBatch
+from zbc_apps.module import Module
+
+PROTOCOL_VERSION = 1
+_LONGEST_PAGE = 10_000
+
+
+class Session:
+    """One conversation. Each `op_` method is an operation; its result is the reply's own keys."""
+
+    def __init__(self, directory: str | None, host_bank: Bank | None = None) -> None:
+        self._directory = directory
+        self._host_bank = host_bank
+        self._module: Module | None = None
+        self._draft: Draft | None = None
+        self._draft_height = 0
+
+    def handle(self, request: Any) -> Json:
+        request_id = request.get("id") if isinstance(request, dict) else None
+        echo = {"id": request_id} if isinstance(request_id, str | int) else {}
+        try:
+            fields = Fields(request)
+            if isinstance(request_id, Inexact | list | dict):
+                raise InputError("id must be a string or an integer")
+            name = fields.get("op", values.word)
+            operation: Callable[[Fields], Json] | None = getattr(self, f"op_{name}", None)
+            if operation is None:
+                raise InputError(f"{quoted(name)} is not an operation")
+            return echo | {"success": True} | operation(fields)
+        except AppsError as error:
+            return echo | error_json(error)
+        except OSError as error:
+            return echo | error_json(InputError(str(error)))
+
+    @property
+    def module(self) -> Module:
+        if self._module is None:
+            raise InputError("no ledger is open; send `open` first")
+        return self._module
+
+    @property
+    def draft(self) -> Draft:
+        if self._draft is None:
+            raise InputError("no block is in progress; send `begin` first")
+        return self._draft
+
+    def op_open(self, request: Fields) -> Json:
+        if request.optional("protocol", values.integer) not in (None, PROTOCOL_VERSION):
+            raise InputError(f"this release speaks protocol {PROTOCOL_VERSION}")
+        if self._module is not None:
+            raise InputError("a ledger is already open; send `close` first")
+        genesis = request.optional("genesis", read_genesis_record)
+        bank = self._host_bank if request.optional("host_bank", values.flag) else None
+        self._module = Module(self._directory, genesis, bank=bank)
+        return {"protocol": PROTOCOL_VERSION} | tip_json(self.module.tip)
+
+    def op_close(self, _request: Fields | None = None) -> Json:
+        if self._module is not None:
+            self._module.close()
+        self._module = self._draft = None
+        return {}
+
+    def op_check(self, request: Fields) -> Json:
+        app_id = self.module.check(request.get("transaction", read_transaction), request.get("now", values.int64))
+        return {"app_id": str(app_id)}
+
+    def op_pick(self, request: Fields) -> Json:
+        candidates = request.get("transactions", values.list_of(read_transaction))
+        picked = self.module.pick(candidates, request.get("timestamp", values.int64))
+        return {"transactions": [transaction.hex() for transaction in picked]}
+
+    def op_begin(self, request: Fields) -> Json:
+        block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
+        self._draft = None
+        self._draft = self.module.begin(block.header, block.deposits, upcoming=block.transactions, trust=trust)
+        self._draft_height = block.header.height
+        return {}
+
+    def op_apply(self, request: Fields) -> Json:
+        event = self.draft.apply(request.get("transaction", read_transaction))
+        return {"event": event and event.to_json(self._draft_height), "fees": str(self.draft.fees)}
+
+    def op_balance(self, request: Fields) -> Json:
+        return {"balance": str(self.draft.balance(*_holding(request)))}
+
+    def op_credit(self, request: Fields) -> Json:
+        self.draft.credit(*_holding(request), request.get("amount", values.integer))
+        return {}
+
+    def op_debit(self, request: Fields) -> Json:
+        self.draft.debit(*_holding(request), request.get("amount", values.integer))
+        return {}
+
+    def op_end(self, _request: Fields) -> Json:
+        return _result_json(self.draft.end())
+
+    def op_commit(self, _request: Fields) -> Json:
+        self.draft.commit()
+        self._draft = None
+        return tip_json(self.module.tip)
+
+    def op_drop(self, _request: Fields) -> Json:
+        self._draft = None
+        return {}
+
+    def op_block(self, request: Fields) -> Json:
+        block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
+        return _result_json(self.module.apply_block(block, trust=trust))
+
+    def op_rollback(self, request: Fields) -> Json:
+        reversal = self.module.rollback(request.get("height", values.integer))
+        return tip_json(self.module.tip) | {"balance_changes": _changes_json(reversal)}
+
+    def op_pool(self, _request: Fields) -> Json:
+        return pools_json(self.module.read())
+
+    def op_bet(self, request: Fields) -> Json:
+        reference = request.optional("transaction_hash", values.sized_data(32)) or request.get("app_id", values.int64)
+        return self.module.read().receipt(reference)
+
+    def op_bets(self, request: Fields) -> Json:
+        first, last = request.optional("first", values.int64), request.optional("last", values.int64)
+        limit = check_integer("limit", request.optional("limit", values.integer) or 100, 1, _LONGEST_PAGE)
+        account = request.optional("account", values.account)
+        bets = self.module.read().bets(account, first=first or 0, last=MAX if last is None else last)
+        return {"bets": [bet_json(bet) for bet in islice(bets, limit)]}
+
+    def op_quote(self, request: Fields) -> Json:
+        plays = request.optional("plays", values.integer)
+        quote = self.module.read().quote(
+            request.get("bet", values.text),
+            token=request.optional("token", values.integer) or 0,
+            stake=request.optional("stake", values.integer),
+            plays=1 if plays is None else plays,
+        )
+        return quote_json(quote)
+
+    def op_export_snapshot(self, request: Fields) -> Json:
+        reader = self.module.read()
+        with replacing(request.get("path", _path)) as out:
+            return reader.export_snapshot(out).to_json()
+
+    def op_import_snapshot(self, request: Fields) -> Json:
+        if self._directory is None:
+            raise InputError("a snapshot is imported into a directory: start the pipe with --db")
+        with open(request.get("path", _path), "rb") as source:
+            return Module.import_snapshot(self._directory, source, request.get("digest", values.data)).to_json()
+
+
+class Pipe:
+    """A session over two byte streams. It is also the host's bank, which it asks down the same streams."""
+
+    def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
+        self._requests = requests
+        self._replies = replies
+
+    def serve(self, directory: str | None) -> None:
+        session = Session(directory, self)
+        try:
+            while True:
+                try:
+                    if (request := self._receive()) is None:
+                        return
+                except InputError as error:
+                    self._send(error_json(error))
+                else:
+                    self._send(session.handle(request))
+        finally:
+            session.op_close()
+
+    def balance(self, account: bytes, token: int) -> int:
+        self._send({"ask": "balance", "account": account.hex(), "token": str(token)})
+        with located("the bank's answer"):
+            return check_integer("balance", Fields(self._receive()).get("balance", values.integer), 0)
+
+    def apply(self, changes: BalanceChanges, batch: WriteBatch | None) -> None:
+        """The host takes the changes from the reply."""
+
+    def _receive(self) -> Any:
+        while line := self._requests.readline(limits.RECORD_BYTES + 2):
+            if len(line) > limits.RECORD_BYTES + 1:
+                while line and not line.endswith(b"\n"):
+                    line = self._requests.readline(2**20)
+                raise LimitExceeded("the request is over the limit of 32 MiB")
+            if line.strip():
+                return parse_json(line)
+        return None
+
+    def _send(self, message: Json) -> None:
+        self._replies.write(json.dumps(message).encode() + b"\n")
+        self._replies.flush()
+
+
+def _holding(request: Fields) -> tuple[bytes, int]:
+    return request.get("account", values.account), request.get("token", values.int64)
+
+
+def _path(value: Any) -> str:
+    if (path := values.text(value)) == "-" or not path.isprintable():
+        raise InputError(f"{quoted(path)} is not a file's name")
+    return path
+
+
+def _result_json(result: BlockResult) -> Json:
+    return {
+        "height": result.height,
+        "root": result.root.hex(),
+        "events": [event.to_json(result.height) for event in result.events],
+        "balance_changes": _changes_json(result.balance_changes),
+    }
+
+
+def _changes_json(changes: BalanceChanges) -> list[Json]:
+    return [
+        {"account": account.hex(), "token": str(token), "amount": str(amount)}
+        for (account, token), amount in sorted(changes.items())
+    ]

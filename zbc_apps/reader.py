@@ -1,0 +1,107 @@
+"""Queries. A reader sees one whole block, whatever is committed while it is in use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from zbc_apps import quotes
+from zbc_apps.blocks import Block
+from zbc_apps.errors import InputError, NotFound
+from zbc_apps.events import Event
+from zbc_apps.games import parse_ticket
+from zbc_apps.genesis import Genesis
+from zbc_apps.history import Bet, History
+from zbc_apps.integers import MAX, check_integer
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
+from zbc_apps.ledger.state import State
+from zbc_apps.quotes import PoolStatus, Quote
+from zbc_apps.receipts import Receipt, receipt_for
+from zbc_apps.rules import ZBC
+from zbc_apps.wire.accounts import check_account
+
+
+@dataclass(frozen=True, slots=True)
+class Tip:
+    height: int
+    hash: bytes
+    timestamp: int
+    seed: bytes
+    root: bytes
+
+
+class Reader:
+    """Made by `Module.read`. Let go of it when done: LevelDB keeps old records for as long as it lives."""
+
+    def __init__(self, state: State, genesis: Genesis) -> None:
+        self._state = state
+        self._genesis = genesis
+        self._history = History(state, genesis)
+
+    @property
+    def tip(self) -> Tip:
+        return self.tip_at(self._state.tip.height)
+
+    @property
+    def first_height(self) -> int:
+        """That of the block which the ledger starts from."""
+        return self._genesis.height
+
+    def tip_at(self, height: int) -> Tip:
+        """What the tip was at an earlier height."""
+        block = self._state.block(self._held(height))
+        return Tip(block.height, block.hash, block.timestamp, block.seed, block.root)
+
+    def trusted_heights(self) -> list[tuple[int, int]]:
+        """The first and last of each run of blocks whose signatures and proofs were not checked."""
+        return self._state.get(schema.TRUSTED) or []
+
+    def pool(self, token: int = ZBC) -> PoolStatus:
+        return quotes.pool_status(self._state, self._genesis, token)
+
+    def pools(self) -> list[PoolStatus]:
+        """Of each token that has had a deposit, in ascending order."""
+        return [self.pool(token) for token in self._state.pools()]
+
+    def quote(self, bet: str, *, token: int = ZBC, stake: int | None = None, plays: int = 1) -> Quote:
+        """The largest stake that a bet such as `roulette red` may have now, and what it would win."""
+        return quotes.quote(self._state, self._genesis, parse_ticket(bet, plays), token, stake)
+
+    def bet(self, reference: int | bytes) -> Bet:
+        """By app id or transaction hash."""
+        return self._history.find(reference)
+
+    def receipt(self, reference: int | bytes) -> Receipt:
+        return receipt_for(self._history, self.bet(reference))
+
+    def bets(
+        self, account: bytes | None = None, *, first: int = 0, last: int = MAX, newest_first: bool = False
+    ) -> Iterator[Bet]:
+        """The bets and paid no-ops mined from height `first` to `last`: everyone's, or one account's."""
+        if account is not None:
+            check_account("account", account)
+        return self._history.bets(account, first, last, newest_first)
+
+    def balances(self, account: bytes) -> dict[int, int]:
+        """By token, in the built-in bank."""
+        if self._genesis.balances is None:
+            raise InputError("this chain has no built-in bank: its balances are the host's")
+        held = self._state.scan(schema.BALANCES, check_account("account", account))
+        return {schema.key_integer(key): amount for key, amount in held}
+
+    def events(self, height: int) -> list[Event]:
+        return self._history.events(self._held(height))
+
+    def blocks(self, first: int = 0) -> Iterator[Block]:
+        """From `first` to the tip, with their solo transactions only. They replay to the same roots."""
+        heights = range(max(first, self._genesis.height + 1), self._state.tip.height + 1)
+        return map(self._history.block, heights)
+
+    def export_snapshot(self, out: BinaryIO | None) -> SnapshotInfo:
+        """Stream the state to `out`; with None, only work out its digest."""
+        return export_snapshot(self._state, out)
+
+    def _held(self, height: int) -> int:
+        if not self._genesis.height <= check_integer("height", height) <= self._state.tip.height:
+            raise NotFound(f"block {height} not found: the ledger holds {self._genesis.height} to {self.tip.height}")
+        return height
