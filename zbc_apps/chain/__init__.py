@@ -1,0 +1,1 @@
+"""Whole chains: their files, their replay, and making them for a devnet."""

@@ -1,0 +1,158 @@
+"""Applying a chain to a ledger in bulk: skipping what it holds, and stopping or switching at a fork."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from zbc_apps.blocks import Block, Header
+from zbc_apps.chain.ahead import CheckAhead, Verdicts
+from zbc_apps.errors import InputError, InvalidBlock
+from zbc_apps.events import Event
+from zbc_apps.history import History
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.journal import Journal
+from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.sealing import Settled, unsealed
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.store import View
+from zbc_apps.transition import Transition, check_header, trust_seed
+from zbc_apps.validator import Fault
+
+_KEYS_PER_COMMIT = 4000
+_BYTES_PER_COMMIT = 4 * 2**20
+
+OnCommit = Callable[[int, list[Event]], None]
+"""Told each block's height and events, once the block is durable."""
+
+
+class Replay:
+    def __init__(
+        self,
+        ledger: PoolLedger,
+        *,
+        trust: bool = False,
+        reorg: bool = False,
+        jobs: int = 1,
+        on_commit: OnCommit | None = None,
+    ) -> None:
+        self.applied = self.skipped = self.verified = 0
+        """Blocks that were new; that were held; and that were held on trust and are now checked."""
+        self.first_applied: int | None = None
+        self._ledger = ledger
+        self._trust = trust
+        self._reorg = reorg
+        self._on_commit = on_commit
+        self._ahead = CheckAhead(ledger.genesis, trust, jobs)
+        self._journal = ledger.journal()
+        self._tip = ledger.state().tip
+        self._previous: Header | None = None
+        self._uncommitted: list[tuple[int, list[Event]]] = []
+        self._uncommitted_bytes = 0
+
+    def run(self, blocks: Iterable[Block | None]) -> None:
+        """None among the blocks is a pause: all before it is committed. So is all before an error."""
+        try:
+            with closing(self._ahead):
+                for item in self._ahead.check(blocks, self._is_known):
+                    if item is not None:
+                        self._take(*item)
+                    if item is None or self._journal_is_full():
+                        self._commit()
+        except (InvalidBlock, InputError):
+            self._commit()
+            raise
+        self._commit()
+
+    def _take(self, block: Block, verdicts: Verdicts | None) -> None:
+        header = block.header
+        if self._is_known(block):
+            self.skipped += 1
+        elif self._holds(header):
+            self._verify_trusted(block, verdicts)
+        elif self._ledger.genesis.height < header.height <= self._tip.height:
+            self._switch_branch(block, verdicts)
+        else:
+            self._append(self._journal, block, verdicts)
+        self._previous = header
+
+    def _holds(self, header: Header) -> bool:
+        if not self._ledger.genesis.height < header.height <= self._tip.height:
+            return False
+        return State(self._journal).block(header.height).hash == header.hash
+
+    def _is_known(self, block: Block) -> bool:
+        """Held, with nothing left to check."""
+        if not self._holds(block.header):
+            return False
+        trusted = State(self._journal).get(schema.TRUSTED) or []
+        return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
+
+    def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
+        settled = self._settle(journal, block, verdicts)
+        journal.append(settled, self._trust)
+        self._tip = settled.block
+        self._uncommitted_bytes += sum(map(len, block.transactions))
+        if self._on_commit:
+            self._uncommitted.append((self._tip.height, settled.events))
+        self.applied += 1
+        self.first_applied = min(self.first_applied or self._tip.height, self._tip.height)
+
+    def _settle(self, view: View, block: Block, verdicts: Verdicts | None) -> Settled:
+        header = block.header
+        verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
+        transition = Transition(view, header.height, self._ledger.genesis)
+        transition.begin(header, block.deposits, trust_seed if self._trust else verdicts.is_proved)
+        for position, transaction in enumerate(block.transactions):
+            transition.apply(header, position, transaction, verdicts.inspections[position])
+        return transition.end(header)
+
+    def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, height = block.header, block.header.height
+        if header.previous_hash != State(self._journal).block(height - 1).hash:
+            if self._previous is None:
+                raise InputError(f"the file starts at height {height}, on a branch that forks below it", height=height)
+            if self._previous.height != height - 1:
+                raise InvalidBlock.at(height, "bad_height", f"it follows block {self._previous.height} in the file")
+            raise InvalidBlock.at(height, "bad_parent", f"its previous_hash is not {self._previous.hash.hex()}")
+        if not self._reorg:
+            raise InputError(
+                f"the chain forks from the ledger at height {height}; --reorg switches to it", height=height
+            )
+        # Apart from the main journal, so that an invalid first block leaves the old branch whole.
+        trial = Journal(self._journal, self._ledger.genesis)
+        trial.roll_back(height - 1)
+        self._append(trial, block, verdicts)
+        self._journal.changes.update(trial.changes)
+
+    def _verify_trusted(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, state = block.header, State(self._journal)
+        parent = state.block(header.height - 1)
+        verdicts = verdicts or self._ahead.check_now(block, parent.seed)
+        check_header(header, parent, verdicts.is_proved)
+        solo = []
+        for position, inspection in enumerate(verdicts.inspections):
+            if isinstance(inspection, Fault):
+                raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
+            if inspection is not None:
+                solo.append(block.transactions[position])
+        # The hash is opaque, so it does not show that what was just checked is what was applied.
+        held = History(state, self._ledger.genesis).block(header.height)
+        if (unsealed(held.header), held.transactions, held.deposits) != (unsealed(header), solo, list(block.deposits)):
+            raise InputError(
+                f"block {header.height} has the hash of one that the ledger trusted, but other contents; "
+                "roll back below it, or replay into a new ledger",
+                height=header.height,
+            )
+        self._journal.mark_verified(header.height, header.proof or b"")
+        self.verified += 1
+
+    def _journal_is_full(self) -> bool:
+        return len(self._journal.changes) >= _KEYS_PER_COMMIT or self._uncommitted_bytes >= _BYTES_PER_COMMIT
+
+    def _commit(self) -> None:
+        if self._journal.changes:
+            self._ledger.store.write(self._journal.changes)
+            self._journal = self._ledger.journal()
+        committed, self._uncommitted, self._uncommitted_bytes = self._uncommitted, [], 0
+        if self._on_commit:
+            for height, events in committed:
+                self._on_commit(height, events)
