@@ -1,0 +1,1 @@
+"""Verifiers of other casinos' provably fair schemes. Nothing here is consensus code."""

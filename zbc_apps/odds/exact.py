@@ -1,0 +1,91 @@
+"""The exact odds of one play."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from zbc_apps.games import GAMES, parse_ticket
+from zbc_apps.games.game import Chance, Wager
+
+
+@dataclass(frozen=True)
+class Odds:
+    name: str
+    chances: Sequence[Chance]
+
+    @classmethod
+    def of(cls, wager: Wager) -> "Odds":
+        return cls(wager.name, wager.chances())
+
+    @property
+    def rtp(self) -> Fraction:
+        """The expected payout for a stake of 1, before rounding."""
+        return self._moment(1)
+
+    @property
+    def variance(self) -> Fraction:
+        return self._moment(2) - self.rtp**2
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.variance)
+
+    @property
+    def top_payout(self) -> Fraction:
+        return max(chance.payout for chance in self.chances)
+
+    @property
+    def top_probability(self) -> Fraction:
+        top = self.top_payout
+        return sum((chance.probability for chance in self.chances if chance.payout == top), Fraction())
+
+    @property
+    def loss_probability(self) -> Fraction:
+        """Of getting back less than the stake."""
+        return sum((chance.probability for chance in self.chances if chance.payout < 1), Fraction())
+
+    def wait_for_top(self, confidence: float) -> int:
+        """The fewest plays that bring the top prize with at least this probability."""
+        if self.top_probability == 1:
+            return 1
+        return math.ceil(math.log1p(-confidence) / math.log1p(-float(self.top_probability)))
+
+    def to_json(self, outcomes: bool = True) -> dict[str, Any]:
+        """Fractions are text, such as `99/100`."""
+        summary = {
+            "bet": self.name,
+            "rtp": _text(self.rtp),
+            "edge": _text(1 - self.rtp),
+            "variance": _text(self.variance),
+            "deviation": self.deviation,
+            "loss_probability": _text(self.loss_probability),
+            "top_payout": _text(self.top_payout),
+            "top_probability": _text(self.top_probability),
+            "median_wait": self.wait_for_top(0.5),
+            "wait_95": self.wait_for_top(0.95),
+        }
+        if outcomes:
+            summary["outcomes"] = [
+                {"outcome": label, "probability": _text(odds), "payout": _text(payout), "share": _text(odds * payout)}
+                for label, odds, payout in self.chances
+            ]
+        return summary
+
+    def _moment(self, power: int) -> Fraction:
+        return sum((chance.probability * chance.payout**power for chance in self.chances), Fraction())
+
+
+def bet_odds(bet: str) -> dict[str, Any]:
+    """The exact odds of a bet such as `roulette red`, as `zbc-apps odds --json` prints them."""
+    return Odds.of(parse_ticket(bet).wager).to_json()
+
+
+def bet_names() -> dict[str, list[str]]:
+    """Every bet in words, by game."""
+    return {name: [wager.name for wager in game.wagers.values()] for name, game in GAMES.items()}
+
+
+def _text(fraction: Fraction) -> str:
+    return f"{fraction.numerator}/{fraction.denominator}"

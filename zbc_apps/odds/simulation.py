@@ -1,0 +1,134 @@
+"""Many copies of one token's pool, run side by side under the consensus rules.
+
+Each array has a column for each trial. Only a trial whose winners must queue leaves the
+vectorised path. The tests hold this to the real module, unit for unit, on the same draws.
+"""
+
+import heapq
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zbc_apps.rules import Rules
+
+Integers = NDArray[np.int64]
+
+LARGEST_STAKE = -1
+"""As a stake: the most that the cap allows at that moment."""
+
+
+class Arrivals(NamedTuple):
+    """One block's bets: a row for each place in the block. A stake of 0 is no bet."""
+
+    app_id: Integers
+    stake: Integers
+    cap_multiplier: Integers
+    payout_numerator: Integers
+    payout_denominator: Integers
+
+
+class _Debt(NamedTuple):
+    app_id: int
+    owed: int
+    paid: int
+    paid_at: int
+    drawn_at: int
+
+
+class Pools:
+    def __init__(self, opening: int, rules: Rules, trials: int, blocks: int) -> None:
+        def zeros() -> Integers:
+            return np.zeros(trials, np.int64)
+
+        self.rules = rules
+        self.height = 0
+        self.balance = zeros() + opening
+        self.owed = zeros()
+        self.offered, self.refused, self.wins, self.delayed = zeros(), zeros(), zeros(), zeros()
+        self._waited, self._longest_wait = zeros(), zeros()
+        self._window_stakes, self._window_paid = zeros(), zeros()
+        self._ring = min(rules.envelope_window, blocks + 1)
+        self._stakes_at = np.zeros((self._ring, trials), np.int64)
+        self._paid_at = np.zeros((self._ring, trials), np.int64)
+        self._undrawn: deque[tuple[Integers, Integers]] = deque()
+        self._debts: list[list[_Debt]] = [[] for _ in range(trials)]
+
+    def run_block(self, arrivals: Arrivals) -> None:
+        self.height += 1
+        slot = self.height % self._ring
+        self._window_stakes -= self._stakes_at[slot]
+        self._window_paid -= self._paid_at[slot]
+        self._paid_at[slot] = 0
+
+        stakes = self._place(arrivals)
+        self._stakes_at[slot] = stakes.sum(axis=0)
+        self._window_stakes += self._stakes_at[slot]
+        # In two parts, so that no product leaves 64 bits.
+        whole, part = np.divmod(stakes, arrivals.payout_denominator)
+        winnings = whole * arrivals.payout_numerator + part * arrivals.payout_numerator // arrivals.payout_denominator
+        self._undrawn.append((arrivals.app_id, winnings))
+        if len(self._undrawn) > self.rules.resolve_delay:
+            self._pay(slot, *self._undrawn.popleft())
+
+    def waits(self) -> tuple[Integers, Integers]:
+        """The blocks that delayed winners waited: in all, and the longest. Open debts count up to now."""
+        open_waits = [[self.height - debt.drawn_at for debt in debts] for debts in self._debts]
+        longest = np.maximum(self._longest_wait, [max(waits, default=0) for waits in open_waits])
+        return self._waited + np.array([sum(waits) for waits in open_waits]), longest
+
+    def _place(self, arrivals: Arrivals) -> Integers:
+        """In order, as each stake raises the cap on the next."""
+        stakes = np.zeros_like(arrivals.stake)
+        for place, wanted in enumerate(arrivals.stake):
+            whole, part = np.divmod(self.balance, 10_000)
+            payout_cap = whole * self.rules.cap_basis_points + part * self.rules.cap_basis_points // 10_000
+            largest = (payout_cap * 100 + 99) // arrivals.cap_multiplier[place]
+            stakes[place] = np.where(wanted == LARGEST_STAKE, largest, wanted * (wanted <= largest))
+            self.balance += stakes[place]
+        self.offered += np.count_nonzero(arrivals.stake, axis=0)
+        self.refused += np.count_nonzero((arrivals.stake != 0) & (stakes == 0), axis=0)
+        return stakes
+
+    def _pay(self, slot: int, app_ids: Integers, winnings: Integers) -> None:
+        budget = self.balance
+        if self.rules.envelope != "none":
+            spent = self._window_paid if self.rules.envelope == "net" else 0
+            budget = np.minimum(budget, np.maximum(0, self._window_stakes - spent))
+        won = winnings.sum(axis=0)
+        self.wins += np.count_nonzero(winnings, axis=0)
+        queueing = (self.owed > 0) | (won > budget)
+        paid = np.minimum(budget, self.owed + won)
+        for trial in np.flatnonzero(queueing & ((won > 0) | (budget > 0))).tolist():
+            wins = sorted(
+                win for win in zip(app_ids[:, trial].tolist(), winnings[:, trial].tolist(), strict=True) if win[1]
+            )
+            self._queue(trial, slot, int(budget[trial]), wins)
+        self.balance = self.balance - paid
+        self.owed += won - paid
+        self._paid_at[slot] += paid
+        self._window_paid += paid
+
+    def _queue(self, trial: int, slot: int, budget: int, wins: list[tuple[int, int]]) -> None:
+        """Share one trial's budget: earlier debts first, then this block's wins, each by app id."""
+        debts, height = self._debts[trial], self.height
+        while budget and debts:
+            app_id, owed, paid, paid_at, drawn_at = heapq.heappop(debts)
+            if paid:
+                self._paid_at[slot, trial] += paid
+                if paid_at > height - self.rules.envelope_window:
+                    self._paid_at[paid_at % self._ring, trial] -= paid
+                else:
+                    self._window_paid[trial] += paid
+            if budget < owed:
+                heapq.heappush(debts, _Debt(app_id, owed - budget, paid + budget, height, drawn_at))
+            else:
+                self._waited[trial] += height - drawn_at
+                self._longest_wait[trial] = max(self._longest_wait[trial], height - drawn_at)
+            budget = max(0, budget - owed)
+        for app_id, winnings in wins:
+            if budget < winnings:
+                heapq.heappush(debts, _Debt(app_id, winnings - budget, budget, height, height))
+                self.delayed[trial] += 1
+            budget = max(0, budget - winnings)
