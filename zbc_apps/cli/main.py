@@ -1,0 +1,96 @@
+"""The table of commands, and the one place where an error becomes a message and an exit code."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from zbc_apps.errors import AppsError, InputError
+
+# The summaries live here so that `--help` loads none of the commands.
+COMMANDS = {
+    "replay": ("replay", "Apply a chain file to a ledger."),
+    "generate": ("chains", "Write a signed devnet chain."),
+    "export": ("chains", "Write a ledger's blocks as a chain file."),
+    "rollback": ("ledger", "Undo the blocks above a height."),
+    "audit": ("ledger", "Recompute every invariant of a ledger."),
+    "snapshot": ("ledger", "Export or import the state at the tip."),
+    "pool": ("queries", "Show the tip and each token's pool."),
+    "bet": ("queries", "Show a bet's receipt."),
+    "quote": ("queries", "Show the largest stake for a bet, and what it would win."),
+    "check": ("queries", "Check a transaction as the mempool would."),
+    "bets": ("listing", "List bets as a table, JSON Lines or CSV."),
+    "stats": ("listing", "Compare realised returns with the exact ones."),
+    "verify": ("verify", "Check a receipt, or recompute a draw, with no ledger."),
+    "sign": ("sign", "Build a signed bet, and perhaps place it."),
+    "vectors": ("vectors", "Run conformance vectors."),
+    "pipe": ("hosting", "Serve a host in any language over standard input and output."),
+    "serve": ("hosting", "Run a devnet node and bet explorer."),
+    "odds": ("odds", "Show exact odds."),
+    "risk": ("risk", "Simulate the risk to a pool."),
+    "fair": ("fair", "Verify other casinos' crash, Plinko and Andar Bahar results."),
+    "play": ("play", "Play Aliquot for play coins."),
+}
+_INTERRUPTED = 130
+_OUTPUT_CLOSED = 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"zbc_apps.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="zbc-apps")
+@click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object; it may also follow the command.")
+def commands() -> None:
+    """Solo bets on the ZooBC blockchain: replay them, check them and price them."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+
+
+def run(arguments: Sequence[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        status = commands.main(list(arguments), "zbc-apps", standalone_mode=False, obj=as_json)
+        sys.stdout.flush()
+        return int(status or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        return _OUTPUT_CLOSED
+    except (click.Abort, KeyboardInterrupt):
+        return _fail(AppsError("interrupted; whatever was committed is kept"), as_json, _INTERRUPTED)
+    except click.exceptions.NoArgsIsHelpError as error:
+        if as_json:
+            return _fail(InputError("a command is needed; see --help"), as_json)
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(InputError(f"{error.format_message()} See --help."), as_json)
+    except AppsError as error:
+        return _fail(error, as_json)
+    except Exception as error:
+        if os.environ.get("ZBC_APPS_DEBUG"):
+            raise
+        hint = "" if isinstance(error, OSError) else ". This is a bug or a damaged ledger; ZBC_APPS_DEBUG=1 shows where"
+        return _fail(AppsError(f"{type(error).__name__}: {error}{hint}"), as_json)
+
+
+def _fail(error: AppsError, as_json: bool, exit_code: int | None = None) -> int:
+    from zbc_apps.cli.output import Report, show
+
+    return show(Report({}, [], error), as_json, exit_code)

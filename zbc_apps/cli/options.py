@@ -1,0 +1,60 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from zbc_apps.errors import InputError
+from zbc_apps.formats import values
+
+NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
+"""Context settings under which `-52` is an argument, not an option."""
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in later releases of Click
+    """Reads an argument as tolerantly as the same value in a file."""
+
+    def __init__(self, name: str, convert: Callable[[Any], object]) -> None:
+        self.name = name
+        self._convert = convert
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._convert(value)
+        except InputError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
+def _directory(value: str) -> str:
+    if not value:
+        raise InputError("it is empty")  # an unset shell variable must not mean the current directory
+    return value
+
+
+def _bet_reference(value: str) -> int | bytes:
+    return values.sized_data(32)(value) if len(value.strip()) >= 32 else values.integer(value)
+
+
+INTEGER = Parsed("integer", values.int64)
+HASH = Parsed("hex", values.sized_data(32))
+SEED = Parsed("hex", values.sized_data(64))
+ACCOUNT = Parsed("address", values.account)
+DIRECTORY = Parsed("dir", _directory)
+BET_REFERENCE = Parsed("id", _bet_reference)
+
+ledger_option = click.option("--db", type=DIRECTORY, required=True, help="The ledger's directory.")
+token_option = click.option("--token", type=INTEGER, default=0, help="The token's id; by default 0, ZBC.")
+plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
+bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)
+STAKE_HELP = "In ZBC, such as 1.5; for another token, in its atomic units."
+
+
+def ledger_or_api_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--api", metavar="URL", help="Ask a running `zbc-apps serve` instead.")(command)
+    return click.option("--db", type=DIRECTORY, help="The ledger's directory.")(command)
+
+
+def one_of(db: str | None, api: str | None) -> None:
+    if (db is None) == (api is None):
+        raise InputError("give either --db DIR or --api URL")

@@ -1,0 +1,128 @@
+"""`pool`, `bet`, `quote` and `check`: commands that only read."""
+
+import time
+from collections.abc import Iterator
+
+import click
+
+from zbc_apps.amounts import format_amount, format_token, parse_amount
+from zbc_apps.cli import options
+from zbc_apps.cli.output import Report, labelled, reporting, table
+from zbc_apps.cli.story import tell_story
+from zbc_apps.formats.payload import read_transaction
+from zbc_apps.formats.records import located, parse_json
+from zbc_apps.formats.replies import Json, pools_json, quote_json
+from zbc_apps.formats.source import read_text
+from zbc_apps.module import Module
+
+
+def _ask(url: str, path: str, **query: object) -> Json:
+    from zbc_apps.cli.api import Api  # urllib is slow to load
+
+    return Api(url).get(path, **query)
+
+
+@click.command()
+@options.ledger_or_api_options
+@reporting
+def pool(db: str | None, api: str | None) -> Report:
+    """Show the tip, and each token's balance, debts, open bets and envelope."""
+    options.one_of(db, api)
+    if api is not None:
+        status = _ask(api, "pool")
+    else:
+        with Module(db) as module:
+            status = pools_json(module.read())
+    return Report(status | {"warnings": list(pool_warnings(status))}, pool_lines(status))
+
+
+def pool_lines(status: Json) -> Iterator[str]:
+    yield from labelled(("Height", status["height"]), ("Root", status["root"]))
+    rows: list[list[object]] = [
+        ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
+    ]
+    for token, each in status["pools"].items():
+        balance, owed, cap, budget = (
+            format_amount(int(each[key]), int(token)) for key in ("balance", "owed", "max_payout", "budget")
+        )
+        rows.append(
+            [format_token(int(token)), balance, owed, each["debts"], each["open_bets"], cap, each["envelope"], budget]
+        )
+    yield ""
+    yield from table(rows, "<>>>>><>")
+    for warning in pool_warnings(status):
+        yield from ("", f"Warning: {warning}.")
+
+
+def pool_warnings(status: Json) -> Iterator[str]:
+    for token, each in status["pools"].items():
+        if (excess := int(each["owed"]) - int(each["balance"])) > 0:
+            yield f"the debts in {format_token(int(token))} exceed the balance by {format_amount(excess, int(token))}"
+    if status["trusted"]:
+        runs = ", ".join(f"{first} to {last}" for first, last in status["trusted"])
+        yield f"heights {runs} were trusted: their signatures and proofs are unchecked until a replay without --trust"
+
+
+@click.command(context_settings=options.NEGATIVE_ARGUMENTS)
+@click.argument("reference", metavar="ID", type=options.BET_REFERENCE)
+@options.ledger_or_api_options
+@reporting
+def bet(reference: int | bytes, db: str | None, api: str | None) -> Report:
+    """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON with no ledger."""
+    options.one_of(db, api)
+    if api is not None:
+        receipt = _ask(api, f"apps/{reference.hex() if isinstance(reference, bytes) else reference}")
+    else:
+        with Module(db) as module:
+            receipt = module.read().receipt(reference)
+    return Report(receipt, tell_story(receipt))
+
+
+@click.command()
+@options.bet_argument
+@click.option("--stake", help=f"{options.STAKE_HELP} By default the largest allowed.")
+@options.token_option
+@options.plays_option
+@options.ledger_or_api_options
+@reporting
+def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, db: str | None, api: str | None) -> Report:
+    """Show the largest stake that a bet such as `roulette red` may have now, and what a win would pay."""
+    options.one_of(db, api)
+    name, amount = " ".join(words), None if stake is None else parse_amount(stake, token)
+    if api is not None:
+        answer = _ask(api, "quote", bet=name, token=token, plays=plays, stake=amount)
+    else:
+        with Module(db) as module:
+            answer = quote_json(module.read().quote(name, token=token, stake=amount, plays=plays))
+
+    def money(key: str) -> str:
+        return format_amount(int(answer[key]), token)
+
+    rows = [("Bet", answer["name"]), ("Largest stake", money("max_stake"))]
+    rows.append(("Stake", money("stake") + ("" if answer["allowed"] else " (would be refused)")))
+    if plays > 1:
+        rows.append(
+            (f"Each of {plays} plays", f"stakes {money('play_stake')}, and wins at most {money('play_winnings')}")
+        )
+    rows.append(("Top win", money("winnings")))
+    if answer["allowed"]:
+        rows.append(
+            ("Paid at once", f"{money('paid_at_once')}, if nobody else bets or wins first; any rest stays owed")
+        )
+    return Report(answer, labelled(*rows))
+
+
+@click.command()
+@click.argument("transaction", metavar="TX")
+@options.ledger_option
+@click.option("--now", type=options.INTEGER, metavar="UNIX", help="The time to check at; by default the clock's.")
+@reporting
+def check(transaction: str, db: str, now: int | None) -> Report:
+    """Check a transaction as the mempool would. TX is hex or the node API's JSON; `-` reads it from standard input."""
+    with located("TX"):
+        text = read_text("-") if transaction == "-" else transaction
+        is_json = text.lstrip().startswith("{")
+        raw = read_transaction(parse_json(text.encode(errors="replace")) if is_json else text)
+    with Module(db) as module:
+        app_id = module.check(raw, int(time.time()) if now is None else now)
+    return Report({"app_id": str(app_id)}, [f"Admitted, as app id {app_id}."])

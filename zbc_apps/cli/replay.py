@@ -1,0 +1,136 @@
+"""`replay`."""
+
+import json
+import os
+import signal
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from typing import BinaryIO
+
+import click
+
+from zbc_apps.audit.recorded import Divergence, Recording
+from zbc_apps.blocks import Block
+from zbc_apps.chain.files import ChainReader
+from zbc_apps.chain.replay import OnCommit, Replay
+from zbc_apps.cli import options
+from zbc_apps.cli.output import Report, labelled, progress, reporting
+from zbc_apps.cli.queries import pool_lines
+from zbc_apps.cli.story import tell_story
+from zbc_apps.errors import InputError, VerificationFailed
+from zbc_apps.events import Event
+from zbc_apps.formats.atomic import open_for_writing
+from zbc_apps.formats.replies import pools_json
+from zbc_apps.formats.source import Source
+from zbc_apps.inspector import available_cores
+from zbc_apps.ledger.leveldb import OwnLevelDB
+from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.reader import Reader
+
+
+@click.command()
+@click.argument("chain")
+@click.option("--db", type=options.DIRECTORY, help="The ledger's directory; by default a temporary one.")
+@click.option("--events", metavar="FILE", help="Overwrite this file with the events that this run applies.")
+@click.option("--trust", is_flag=True, help="Skip signatures and proofs. The ledger remembers which heights.")
+@click.option("--reorg", is_flag=True, help="At a fork, switch to the file's branch.")
+@click.option("--jobs", type=click.IntRange(1, 256), help="Processes for signatures and proofs; by default one a core.")
+@click.option("--expect-root", type=options.HASH, help="Fail unless the ledger ends at this root.")
+@click.option("--expect", metavar="FILE", help="Compare with the events or payouts that a node recorded.")
+@click.option(
+    "--expect-heights", type=(int, int), metavar="FIRST LAST", help="Compare the events of these heights only."
+)
+@reporting
+def replay(
+    chain: str,
+    db: str | None,
+    events: str | None,
+    trust: bool,
+    reorg: bool,
+    jobs: int | None,
+    expect_root: bytes | None,
+    expect: str | None,
+    expect_heights: tuple[int, int] | None,
+) -> Report:
+    """Apply a chain file (`-` for standard input) to a ledger, and report its tip.
+
+    Blocks that the ledger holds are skipped, so running it again resumes. An invalid block stops it,
+    with every earlier block kept.
+    """
+    _check_distinct(events, chain, expect)
+    recording = None if expect is None else Recording(expect)
+    with ExitStack() as stack:
+        # A polite kill then unwinds as Ctrl-C does, which removes a temporary ledger.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        source = stack.enter_context(Source(chain))
+        chain_reader = ChainReader(source)
+        events_file = None if events is None else stack.enter_context(open_for_writing(events, "ab"))
+        directory = db or stack.enter_context(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
+        ledger = PoolLedger(OwnLevelDB(directory, create=True), chain_reader.genesis)
+        stack.enter_context(closing(ledger.store))
+        on_commit = None if events_file is None else _event_writer(events_file, ledger)
+        run = Replay(ledger, trust=trust, reorg=reorg, jobs=jobs or available_cores(), on_commit=on_commit)
+        run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
+
+        reader = Reader(ledger.state(), ledger.genesis)
+        status = pools_json(reader) | {"applied": run.applied, "skipped": run.skipped, "verified": run.verified}
+        lines = [_summary(run, trust), "", *pool_lines(status)]
+        if recording:
+            start = ledger.genesis.height if ledger.created else run.first_applied or ledger.genesis.height
+            if divergence := recording.first_divergence(reader, start, expect_heights):
+                return _report_divergence(status, divergence)
+            lines += ["", f"The replay agrees with {expect}."]
+    if expect_root is not None and expect_root.hex() != status["root"]:
+        return Report(status, lines, VerificationFailed(f"the root is {status['root']}, not {expect_root.hex()}"))
+    return Report(status, lines)
+
+
+def _check_distinct(events: str | None, chain: str, expect: str | None) -> None:
+    if "-" in (events, expect):
+        raise InputError("--events and --expect take a file's name, not `-`")
+    if expect is not None and os.path.exists(expect) and not os.path.isfile(expect):
+        raise InputError("--expect takes a plain file, as it is read twice")
+    for name in ("/dev/stdin" if chain == "-" else chain, expect):
+        if events and name and os.path.isfile(events) and os.path.exists(name) and os.path.samefile(events, name):
+            raise InputError(f"--events would overwrite {name}, which this run reads")
+
+
+def _event_writer(out: BinaryIO, ledger: PoolLedger) -> OnCommit:
+    """The file is emptied only now that the ledger is open, so a refused run leaves it as it was."""
+
+    def write(height: int, events: list[Event]) -> None:
+        out.write("".join(json.dumps(event.to_json(height)) + "\n" for event in events).encode())
+        out.flush()
+
+    if os.fstat(out.fileno()).st_size:
+        out.truncate(0)
+    if ledger.created:
+        write(ledger.genesis.height, ledger.state().events(ledger.genesis.height))
+    return write
+
+
+def _with_progress(source: Source, blocks: Iterator[Block | None]) -> Generator[Block | None, None, None]:
+    with progress("Replaying", source.size) as advance:
+        shown = 0
+        for block in blocks:
+            advance(source.position - shown)
+            shown = source.position
+            yield block
+
+
+def _summary(run: Replay, trust: bool) -> str:
+    checks = "on trust" if trust else "with every signature and proof checked"
+    held = f"; skipped {run.skipped:,} already held" if run.skipped else ""
+    verified = f"; verified {run.verified:,} that were trusted" if run.verified else ""
+    return f"Applied {run.applied:,} blocks {checks}{held}{verified}."
+
+
+def _report_divergence(status: dict[str, object], divergence: Divergence) -> Report:
+    cause, recorded, replayed, receipt = divergence
+    lines = labelled(("Recorded", json.dumps(recorded)), ("Replayed", json.dumps(replayed)))
+    if receipt:
+        lines += ["", *tell_story(receipt)]
+    heights = [side["height"] for side in (recorded, replayed) if side and "height" in side]
+    failure = VerificationFailed(f"first difference: {cause}", height=min(heights, default=None))
+    return Report(status | {"recorded": recorded, "replayed": replayed, "receipt": receipt}, lines, failure)

@@ -1,0 +1,60 @@
+"""`verify`."""
+
+import click
+
+from zbc_apps.amounts import format_amount, parse_amount
+from zbc_apps.audit.verify import verify_receipt
+from zbc_apps.cli import options
+from zbc_apps.cli.output import Report, labelled, reporting
+from zbc_apps.cli.story import draw_rows, plays_table, tell_story
+from zbc_apps.errors import InputError
+from zbc_apps.formats.records import located, only_record, read_file
+from zbc_apps.games import parse_ticket
+from zbc_apps.integers import check_integer
+from zbc_apps.receipts import draw_steps
+
+
+@click.command()
+@click.argument("receipt", required=False)
+@click.option("--seed", type=options.SEED, help="The draw block's seed, from a source that you trust.")
+@click.option("--app-id", type=options.INTEGER, help="With no receipt: the bet's app id.")
+@click.option("--bet", metavar="WORDS", help="With no receipt: the bet, such as 'roulette red'.")
+@click.option("--stake", help=f"With no receipt. {options.STAKE_HELP}")
+@options.token_option
+@options.plays_option
+@reporting
+def verify(
+    receipt: str | None,
+    seed: bytes | None,
+    app_id: int | None,
+    bet: str | None,
+    stake: str | None,
+    token: int,
+    plays: int,
+) -> Report:
+    """Check the JSON that `bet` printed (`-` for standard input), with no ledger.
+
+    With no receipt, recompute a result from --seed, --app-id, --bet and --stake.
+    """
+    if receipt is not None:
+        if (app_id, bet, stake, token, plays) != (None, None, None, 0, 1):
+            raise InputError("a receipt gives its own bet: only --seed goes with it")
+        return _check_receipt(receipt, seed)
+    if seed is None or app_id is None or bet is None or stake is None:
+        raise InputError("give a receipt, or all of --seed, --app-id, --bet and --stake")
+    ticket = parse_ticket(bet, plays)
+    amount = check_integer("the stake, in atomic units,", parse_amount(stake, token), plays)
+    steps, winnings = draw_steps(ticket, amount, seed, app_id), ticket.winnings(amount, seed, app_id)
+    assumed = ["the seed is that of the bet's draw block, and the app id, bet and stake are as given"]
+    lines = [f"{ticket.wager.name} wins {format_amount(winnings, token)}", "", *labelled(*draw_rows(steps))]
+    lines += ["", *plays_table(steps, token), "", f"Assumed: {assumed[0]}."]
+    return Report({"winnings": str(winnings), "bet": ticket.wager.name, "draw": steps, "assumed": assumed}, lines)
+
+
+def _check_receipt(path: str, seed: bytes | None) -> Report:
+    place, stated = only_record(read_file(path))
+    with located(place):
+        receipt, checked, assumed = verify_receipt(stated, seed)
+    lines = [*tell_story(receipt), "", f"The receipt is consistent. Checked: {', '.join(checked)}.", "Assumed:"]
+    summary = {key: receipt[key] for key in ("app_id", "status", "winnings", "paid")}
+    return Report(summary | {"checked": checked, "assumed": assumed}, lines + [f"- {each}" for each in assumed])
