@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zbc_apps.blocks import Block, Deposit, Header
     from zbc_apps.chain.files import ChainWriter, read_blocks, read_genesis
-    from zbc_apps.draft import BlockResult, Draft
+    from zbc_apps.draft import Admitted, BlockResult, Draft
     from zbc_apps.errors import (
         AppsError,
         InputError,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ZBC",
+    "Admitted",
     "AppsError",
     "BalanceChanges",
     "Bank",

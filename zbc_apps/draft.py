@@ -28,6 +28,22 @@ class BlockResult:
     """What the host's bank is given on commit; empty without one."""
 
 
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    """What a mempool needs to know of a bet that passed its check."""
+
+    app_id: int
+    transaction_hash: bytes
+    account: bytes
+    fee: int
+    token: int
+    stake: int
+
+
+def admitted(bet: Candidate) -> Admitted:
+    return Admitted(bet.app_id, bet.hash, bet.sender, bet.fee, bet.token, bet.stake)
+
+
 def admit_to(transition: Transition, inspector: Inspector, transaction: bytes, now: int) -> Candidate:
     """Admission against a block in progress."""
     check_bytes("a transaction", transaction)
@@ -63,10 +79,10 @@ class Draft:
         """What the solo transactions have paid so far, in ZBC. With the host's bank, the host hands them out."""
         return self._transition.fees
 
-    def check(self, transaction: bytes) -> int:
+    def check(self, transaction: bytes) -> Admitted:
         """For a producer: admission against the block so far. A refusal does the draft no harm."""
         self._expect("open")
-        return admit_to(self._transition, self._inspector, transaction, self._header.timestamp).app_id
+        return admitted(admit_to(self._transition, self._inspector, transaction, self._header.timestamp))
 
     def apply(self, transaction: bytes) -> Event | None:
         """The `stake` or `noop` event, or None if the transaction is the host's. Any error drops the draft."""
@@ -87,14 +103,14 @@ class Draft:
 
     def credit(self, account: bytes, token: int, amount: int) -> None:
         """For the host's own transactions, so that they and the bets see each other in order."""
-        self._host_funds().add(account, token, check_integer("amount", amount, 0))
+        self._host_funds().changes[account, token] += check_integer("amount", amount, 0)
 
     def debit(self, account: bytes, token: int, amount: int) -> None:
         """Raises `Refused`, and moves nothing, if the account holds too little."""
         funds = self._host_funds()
         if not funds.covers(account, token, check_integer("amount", amount, 0)):
             raise Refused(f"insufficient balance for a debit of {amount}", code="insufficient_balance")
-        funds.add(account, token, -amount)
+        funds.changes[account, token] -= amount
 
     def end(self) -> BlockResult:
         """Run the draws and payouts."""

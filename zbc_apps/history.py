@@ -4,6 +4,7 @@ The ledger keeps no record for each bet: a block's are stored together, which ma
 cheaper to apply and a look-up only a little dearer.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -149,6 +150,17 @@ class History:
                         account = self.candidate_at(sighting.height, sighting.position)[1].sender
             events.append(event._replace(account=account))
         return events
+
+    def pool_history(self, token: int) -> Iterator[tuple[int, int, int]]:
+        pool = self.state.pool(token)
+        balance, owed = pool.balance, pool.owed
+        for height in range(self.state.tip.height, self.genesis.height - 1, -1):
+            yield height, balance, owed
+            totals = Counter[EventKind]()
+            for event in self.state.events(height):
+                totals[event.kind] += event.amount if event.token == token else 0
+            balance -= totals[EventKind.DEPOSIT] + totals[EventKind.STAKE] - totals[EventKind.PAID]
+            owed -= totals[EventKind.DRAWN] - totals[EventKind.PAID]
 
     def block(self, height: int) -> Block:
         """Without the host's transactions, which the ledger does not keep and no root covers."""

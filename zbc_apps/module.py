@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from zbc_apps import limits
 from zbc_apps.blocks import Block, Deposit, Header
-from zbc_apps.draft import BlockResult, Draft, admit_to
+from zbc_apps.draft import Admitted, BlockResult, Draft, admit_to, admitted
 from zbc_apps.errors import InputError, LimitExceeded, Refused
 from zbc_apps.genesis import Genesis
 from zbc_apps.inspector import Inspector
@@ -83,9 +83,9 @@ class Module:
         """Queries about the last committed block."""
         return Reader(self._ledger.state(), self.genesis)
 
-    def check(self, transaction: bytes, now: int) -> int:
-        """The mempool's check. Returns the app id, or raises `Refused`."""
-        return self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now)).app_id
+    def check(self, transaction: bytes, now: int) -> Admitted:
+        """The mempool's check. Raises `Refused`, and changes nothing."""
+        return admitted(self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now)))
 
     def pick(self, candidates: Iterable[bytes], timestamp: int) -> list[bytes]:
         """In the order given, the bets that the next block can carry together."""

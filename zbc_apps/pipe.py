@@ -81,8 +81,8 @@ class Session:
         return {}
 
     def op_check(self, request: Fields) -> Json:
-        app_id = self.module.check(request.get("transaction", read_transaction), request.get("now", values.int64))
-        return {"app_id": str(app_id)}
+        bet = self.module.check(request.get("transaction", read_transaction), request.get("now", values.int64))
+        return {"app_id": str(bet.app_id), "account": bet.account.hex(), "fee": str(bet.fee)}
 
     def op_pick(self, request: Fields) -> Json:
         candidates = request.get("transactions", values.list_of(read_transaction))

@@ -104,6 +104,7 @@ def _budget_at_draw(state: State, genesis: Genesis, token: int, stake: int) -> i
         if height == placed_at:
             block.take_stake(token, stake)
         hook.slide_window(block, rules)
-        budget = hook.pay_debts(block, Funds(), rules, token, hook.envelope_budget(block, rules, token))
+        budget = hook.envelope_budget(block, rules, token)
+        budget -= hook.pay_debts(block, Funds(), rules, token, budget)
         scratch.changes.update(block.finish().new_values)
     return budget

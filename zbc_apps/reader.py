@@ -63,6 +63,10 @@ class Reader:
         """Of each token that has had a deposit, in ascending order."""
         return [self.pool(token) for token in self._state.pools()]
 
+    def pool_history(self, token: int = ZBC) -> Iterator[tuple[int, int, int]]:
+        """The height, the pool's balance and what it owed, for each block from the tip backwards."""
+        return self._history.pool_history(check_integer("token", token))
+
     def quote(self, bet: str, *, token: int = ZBC, stake: int | None = None, plays: int = 1) -> Quote:
         """The largest stake that a bet such as `roulette red` may have now, and what it would win."""
         return quotes.quote(self._state, self._genesis, parse_ticket(bet, plays), token, stake)

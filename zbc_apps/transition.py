@@ -44,7 +44,7 @@ class Transition:
     def begin(self, header: Header, deposits: Iterable[Deposit], is_proved: SeedCheck) -> None:
         check_header(header, self.state.before.tip, is_proved)
         for deposit in deposits:
-            supply = self.state.pool(deposit.token).balance + self.funds.held(deposit.token)
+            supply = self.state.pools[deposit.token].balance + self.funds.held(deposit.token)
             if not 0 < deposit.amount <= MAX - supply:
                 cause = f"a deposit of token {deposit.token} must be from 1 to {MAX - supply}, not {deposit.amount}"
                 raise InvalidBlock.at(header.height, "bad_deposit", cause)
@@ -66,13 +66,13 @@ class Transition:
         """Take the fee of a judged bet and, unless it is a no-op, place it."""
         state = self.state
         state.record(transaction, bet.app_id, bet.sender, placed=noop is None)
-        self.funds.add(bet.sender, ZBC, -bet.fee)
+        self.funds.changes[bet.sender, ZBC] -= bet.fee
         self.fees += bet.fee
         if noop is None:
-            self.funds.add(bet.sender, bet.token, -bet.stake)
+            self.funds.changes[bet.sender, bet.token] -= bet.stake
             state.take_stake(bet.token, bet.stake)
             open_bet = OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, cast("bytes", bet.params))
-            state.due(state.height + self.rules.resolve_delay).append(open_bet)
+            state.due[state.height + self.rules.resolve_delay].append(open_bet)
             event = Event(EventKind.STAKE, bet.app_id, bet.token, bet.stake, bet.sender)
         else:
             event = Event(EventKind.NOOP, bet.app_id, 0, noop.value, bet.sender)

@@ -119,7 +119,7 @@ def judge(bet: Candidate, state: WorkingState, funds: Funds, rules: Rules, now: 
         return NoOp.STAKE_TOO_SMALL
     if id_is_taken:
         return NoOp.DUPLICATE_APP_ID
-    pool = state.pool(bet.token).balance
+    pool = state.pools[bet.token].balance
     if bet.stake > stake_cap(ticket.wager, pool, rules):
         return NoOp.BET_TOO_LARGE
     if pool + bet.stake > MAX:

@@ -9,6 +9,7 @@ from zbc_apps.events import NoOp
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
 from zbc_apps.formats.payload import read_transaction
+from zbc_apps.formats.records import parse_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.games import ZOOBC_GAMES, read_ticket
 from zbc_apps.history import Instalment
@@ -25,7 +26,9 @@ class Verified(NamedTuple):
 
 
 def verify_receipt(stated: Any, trusted_seed: bytes | None = None) -> Verified:
-    """Raises `VerificationFailed` with the first inconsistency; its code names the step."""
+    """Takes a receipt, or its JSON as bytes. Raises `VerificationFailed` at the first inconsistency."""
+    if isinstance(stated, bytes):
+        stated = parse_json(stated)
     facts = _read_facts(Fields(stated))
     _check_placement(facts)
     _check_heights(facts)

@@ -3,6 +3,7 @@
 Verdicts come back as values, in block order, so the first error is the same for any number of jobs.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -128,7 +129,7 @@ class CheckAhead:
             return done
         if self._workers is None:
             # Spawned, not forked: a fork would inherit the open ledger and its lock.
-            self._workers = ProcessPoolExecutor(self._jobs, multiprocessing.get_context("spawn"), _exit_with_parent)
+            self._workers = ProcessPoolExecutor(self._jobs, multiprocessing.get_context("spawn"), _start_worker)
         # A worker starts inside `submit` and inherits this mask, so Ctrl-C reaches only the parent.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -156,10 +157,16 @@ def _verdicts(task: _Task, result: tuple[list[Any], bool]) -> Verdicts:
     )
 
 
-def _exit_with_parent() -> None:
-    def watch() -> None:
+def collect_garbage_rarely() -> None:
+    """For a process that only replays: it makes millions of short-lived tuples, and few cycles."""
+    gc.set_threshold(100_000)
+
+
+def _start_worker() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             wait([parent.sentinel])
             os._exit(0)
 
-    threading.Thread(target=watch, daemon=True).start()
+    collect_garbage_rarely()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -9,8 +9,8 @@ from zbc_apps.amounts import format_amount, format_token, parse_amount
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
-from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.records import located, parse_json
+from zbc_apps.formats.payload import parse_payload, read_transaction
+from zbc_apps.formats.records import located
 from zbc_apps.formats.replies import Json, pools_json, quote_json
 from zbc_apps.formats.source import read_text
 from zbc_apps.module import Module
@@ -122,7 +122,7 @@ def check(transaction: str, db: str, now: int | None) -> Report:
     with located("TX"):
         text = read_text("-") if transaction == "-" else transaction
         is_json = text.lstrip().startswith("{")
-        raw = read_transaction(parse_json(text.encode(errors="replace")) if is_json else text)
+        raw = parse_payload(text.encode(errors="replace")) if is_json else read_transaction(text)
     with Module(db) as module:
-        app_id = module.check(raw, int(time.time()) if now is None else now)
+        app_id = module.check(raw, int(time.time()) if now is None else now).app_id
     return Report({"app_id": str(app_id)}, [f"Admitted, as app id {app_id}."])

@@ -12,6 +12,7 @@ import click
 
 from zbc_apps.audit.recorded import Divergence, Recording
 from zbc_apps.blocks import Block
+from zbc_apps.chain.ahead import collect_garbage_rarely
 from zbc_apps.chain.files import ChainReader
 from zbc_apps.chain.replay import OnCommit, Replay
 from zbc_apps.cli import options
@@ -58,6 +59,7 @@ def replay(
     Blocks that the ledger holds are skipped, so running it again resumes. An invalid block stops it,
     with every earlier block kept.
     """
+    collect_garbage_rarely()
     _check_distinct(events, chain, expect)
     recording = None if expect is None else Recording(expect)
     with ExitStack() as stack:

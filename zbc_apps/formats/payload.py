@@ -4,6 +4,7 @@ from typing import Any
 
 from zbc_apps.errors import InputError
 from zbc_apps.formats import values
+from zbc_apps.formats.records import parse_json
 from zbc_apps.formats.values import Convert, Fields
 from zbc_apps.hashes import sha3
 from zbc_apps.integers import check_integer
@@ -23,6 +24,11 @@ def read_transaction(value: Any) -> bytes:
     if stated_hash and stated_hash != sha3(transaction):
         raise InputError(f"transaction_hash does not match: the transaction hashes to {sha3(transaction).hex()}")
     return transaction
+
+
+def parse_payload(json: bytes) -> bytes:
+    """The transaction in the body of a `POST transactions`."""
+    return read_transaction(Fields(parse_json(json)).values)
 
 
 def transaction_payload(transaction: bytes) -> dict[str, Any]:

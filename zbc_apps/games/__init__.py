@@ -1,7 +1,7 @@
 """The table of games, and a bet's `params`. A new game is one file and one entry here."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from zbc_apps.errors import InputError, quoted
@@ -48,15 +48,17 @@ class Ticket(NamedTuple):
 
 def read_ticket(game_name: str, params: bytes | None) -> Ticket | None:
     """None unless `params` are a valid selection, then at most a valid number of plays."""
-    if params is None:
+    if params is None or len(params) > GAMES[game_name].selection_size + 1:
         return None
+    return _read_short_params(game_name, params)
+
+
+@lru_cache(maxsize=8192)
+def _read_short_params(game_name: str, params: bytes) -> Ticket | None:
     game = GAMES[game_name]
     wager = game.wagers.get(params[: game.selection_size])
-    rest = params[game.selection_size :]
-    plays = rest[0] if rest else 1
-    if wager is None or len(rest) > 1 or not 1 <= plays <= MOST_PLAYS:
-        return None
-    return Ticket(game_name, wager, plays)
+    plays = params[-1] if len(params) > game.selection_size else 1
+    return Ticket(game_name, wager, plays) if wager and 1 <= plays <= MOST_PLAYS else None
 
 
 def parse_ticket(words: str, plays: int = 1) -> Ticket:

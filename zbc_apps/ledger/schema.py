@@ -32,6 +32,10 @@ class Table(Generic[Value]):
             key += part if isinstance(part, bytes) else (part + _SIGN_BIT).to_bytes(8)
         return key
 
+    def key_of(self, number: int) -> bytes:
+        """The same as `key(number)`, and twice as fast."""
+        return self.letter + (number + _SIGN_BIT).to_bytes(8)
+
     def end(self, *parts: KeyPart) -> bytes:
         """A key above all those that start with these parts."""
         return self.key(*parts) + b"\xff" * 32
@@ -41,6 +45,10 @@ class Table(Generic[Value]):
             return self.load(unpack(packed))
         except (TypeError, ValueError, AttributeError, InputError) as error:
             raise StorageError.damage(f"a record of table {self.letter.decode()} has the wrong shape") from error
+
+
+def key_part(number: int) -> bytes:
+    return (number + _SIGN_BIT).to_bytes(8)
 
 
 def key_integer(key: bytes, start: int = -8) -> int:

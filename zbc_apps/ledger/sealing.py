@@ -47,7 +47,7 @@ def seal_genesis(genesis: Genesis) -> Settled:
         state.deposit(token, amount)
     for account, amounts in (genesis.balances or {}).items():
         for token, amount in amounts.items():
-            funds.add(account, token, amount)
+            funds.changes[account, token] += amount
     start = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", root=b"")
     return _seal(state, funds, start, genesis.genesis_hash)
 
@@ -55,7 +55,8 @@ def seal_genesis(genesis: Genesis) -> Settled:
 def _seal(state: WorkingState, funds: Funds, block: SealedBlock, previous_root: bytes) -> Settled:
     packed = pack_events(state.events)
     block = block._replace(root=next_root(previous_root, block.height, block.hash, packed))
-    state.insert(schema.EVENTS.key(block.height), packed or None)
+    if packed:
+        state.insert(schema.EVENTS.key(block.height), packed)
     state.insert(schema.BLOCKS.key(block.height), block)
     # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
     state.put(schema.TIP.key(), block.height)

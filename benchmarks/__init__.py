@@ -1,0 +1,1 @@
+"""Benchmarks. They print ratios, and assert nothing about time."""

@@ -1,0 +1,67 @@
+"""Clocks, memory and the baselines."""
+
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
+
+from zbc_apps.crypto import vrf
+from zbc_apps.crypto.curve25519 import ED25519
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """The sum of each process's own peak, so an upper bound."""
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def signature_rate() -> float:
+    """V: Ed25519 verifications a second by PyNaCl, on one thread."""
+    public_key, secret_key = crypto_sign_seed_keypair(bytes(32))
+    signed = [crypto_sign(number.to_bytes(32), secret_key) for number in range(2000)]
+    return len(signed) / median(
+        seconds(lambda: [crypto_sign_open(each, public_key) for each in signed]) for _ in range(5)
+    )
+
+
+def proof_rate() -> float:
+    key = bytes(range(32))
+    proofs = [(ED25519.payload(key), alpha := number.to_bytes(32), vrf.prove(key, alpha)) for number in range(1000)]
+    return len(proofs) / median(seconds(lambda: [vrf.verify(*each) for each in proofs]) for _ in range(3))
+
+
+def command_seconds(command: Sequence[object]) -> float:
+    return seconds(lambda: subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True))
+
+
+def run_watched(command: Sequence[object]) -> Run:
+    """Memory is read from /proc, so is 0 where there is none."""
+    peaks: dict[int, int] = {}
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        while process.returncode is None:
+            _note_peaks(process.pid, peaks)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Run(time.perf_counter() - start, sum(peaks.values()))
+
+
+def _note_peaks(process_id: int, peaks: dict[int, int]) -> None:
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{process_id}/status").read_text()
+        peaks[process_id] = 1024 * int(status.split("VmHWM:")[1].split()[0])
+        for child in Path(f"/proc/{process_id}/task/{process_id}/children").read_text().split():
+            _note_peaks(int(child), peaks)

@@ -1,0 +1,127 @@
+"""`make bench`: each speed as a ratio to a baseline measured in the same run.
+
+Name sections to run only those: `python -m benchmarks.run replay live`.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+from benchmarks import workloads
+from benchmarks.measure import Run, command_seconds, proof_rate, run_watched, seconds, signature_rate
+from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
+from zbc_apps import Module, Rules
+from zbc_apps.amounts import COIN
+from zbc_apps.chain.signing import sign_bet
+from zbc_apps.inspector import available_cores
+
+ZBC_APPS = Path(sys.executable).with_name("zbc-apps")
+LEDGER = DIRECTORY / "ledger"
+BLOCKS_A_YEAR = 2_100_000
+DEBTS = 100_000
+
+
+def report(work: str, ratio: float, target: str, detail: str) -> None:
+    bound, limit = target.split()
+    met = ratio >= float(limit) if bound == ">=" else ratio <= float(limit)
+    print(f"{work:<44} {ratio:7.2f}  {target:<8} {'met' if met else 'MISSED':<7} {detail}", flush=True)
+
+
+def fresh(directory: Path) -> Path:
+    shutil.rmtree(directory, ignore_errors=True)
+    return directory
+
+
+def replay(chain: Path, *flags: str, repeats: int = 3) -> Run:
+    """The whole command, start-up included, into a new ledger. The median run."""
+    runs = [run_watched([ZBC_APPS, "replay", chain, "--db", fresh(LEDGER), *flags]) for _ in range(repeats)]
+    return sorted(runs)[repeats // 2]
+
+
+def bench_replay() -> None:
+    single, hundred, bets = chain_file(200), chain_file(200, plays=100), 200 * BETS_PER_BLOCK
+    for work, flags, target in (("verified replay", [], ">= 1.0"), ("replay --trust", ["--trust"], ">= 1.8")):
+        v, run = signature_rate(), replay(single, *flags)
+        report(f"{work}, in V", bets / run.seconds / v, target, f"{bets / run.seconds:,.0f} bets/s; V = {v:,.0f}/s")
+    many = replay(hundred, "--trust")
+    detail = f"{many.seconds:.2f} s against {run.seconds:.2f} s"
+    report("100-play bets against single, --trust", many.seconds / run.seconds, "<= 2.5", detail)
+
+
+def bench_empty() -> None:
+    chain = chain_file(20_000, bets=0)
+    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=1).seconds
+    detail = f"{rate:,.0f} blocks/s against {baseline:,.0f} proofs/s; a year in {BLOCKS_A_YEAR / rate / 60:.0f} min"
+    report("empty blocks against VRF verification", rate / baseline, ">= 1.5", detail)
+
+
+def bench_live() -> None:
+    blocks = list(workloads.blocks(workloads.genesis(), range(1, 61)))
+    baseline = BETS_PER_BLOCK / signature_rate()
+    with Module(fresh(LEDGER), workloads.genesis()) as module:
+        cold = median(seconds(lambda block=block: module.apply_block(block)) for block in blocks[:40])
+        warm = []
+        for block in blocks[40:]:
+            module.pick(block.transactions, block.header.timestamp)
+            warm.append(seconds(lambda block=block: module.apply_block(block)))
+    detail = f"{cold * 1000:.1f} ms against {baseline * 1000:.1f} ms; {median(warm) * 1000:.1f} ms after the mempool"
+    report("live block against 500 verifications", cold / baseline, "<= 1.25", detail)
+
+
+def bench_debts() -> None:
+    """With a one-block window, a block without bets pays nothing, so its winners all become debts."""
+    genesis = workloads.genesis(Rules(envelope_window=1))
+    bettor = workloads.bettors()[0]
+    with Module(fresh(LEDGER), genesis) as indebted, Module(fresh(DIRECTORY / "clear"), workloads.genesis()) as clear:
+        stakes = range(30 * COIN, 30 * COIN + DEBTS * 11 // 10)
+        bets = [sign_bet(bettor, genesis.genesis_hash, "crash 1.01", stake=stake, timestamp=0) for stake in stakes]
+        for height, transactions in enumerate([bets, [], []], 1):
+            for module in (indebted, clear):
+                module.apply_block(PRODUCER.produce(module.tip, block_time(height), transactions), trust=True)
+        times: dict[Module, list[float]] = {indebted: [], clear: []}
+        for block in list(workloads.blocks(indebted.tip, range(4, 104))):
+            for module, taken in times.items():
+                taken.append(seconds(lambda module=module, block=block: module.apply_block(block)))
+        debts = [module.read().pool().debts for module in times]
+    slow, fast = map(median, times.values())
+    detail = f"{slow * 1000:.1f} ms with {debts[0]:,} debts; {fast * 1000:.1f} ms with {debts[1]:,}"
+    report("live block with debts against none", slow / fast, "<= 1.25", detail)
+
+
+def bench_scale() -> None:
+    small, large = replay(chain_file(200)), replay(chain_file(2000), repeats=1)
+    detail = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
+    report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small.seconds, "<= 1.25", detail)
+    disk = sum(file.stat().st_size for file in LEDGER.iterdir()) / (2000 * BETS_PER_BLOCK)
+    report(
+        "peak MB over all processes, 1,000,000 bets",
+        large.peak_bytes / 1e6,
+        "<= 300",
+        f"{disk:.0f} bytes of disk a bet",
+    )
+    with Module(LEDGER) as module:
+        app_id = next(module.read().bets(first=1000)).app_id
+    commands = {
+        "baseline": [sys.executable, "-c", "import nacl.bindings, plyvel"],
+        "--help": [ZBC_APPS, "--help"],
+        "bet": [ZBC_APPS, "bet", app_id, "--db", LEDGER],
+    }
+    taken = {name: median(command_seconds(command) for _ in range(15)) for name, command in commands.items()}
+    for name in ("--help", "bet"):
+        detail = f"{taken[name] * 1000:.0f} ms against {taken['baseline'] * 1000:.0f} ms"
+        report(f"{name} against importing nacl and plyvel", taken[name] / taken["baseline"], "<= 4", detail)
+
+
+SECTIONS = {
+    "replay": bench_replay,
+    "empty": bench_empty,
+    "live": bench_live,
+    "debts": bench_debts,
+    "scale": bench_scale,
+}
+
+if __name__ == "__main__":
+    print(f"{available_cores()} cores, Python {sys.version.split()[0]}")
+    for section in sys.argv[1:] or SECTIONS:
+        SECTIONS[section]()
