@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from zbc_apps.events import Event, EventKind
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import new_packer
-from zbc_apps.ledger.records import Debt, OpenBet, Pool, Sighting, WindowShare
+from zbc_apps.ledger.records import Debt, OpenBet, Sighting, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, View
 

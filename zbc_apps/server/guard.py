@@ -1,0 +1,88 @@
+"""What every request must pass: a known Host, no foreign Origin, and a small body."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+LARGEST_BODY = 2**20
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_RESPONSE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
+    "frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def error_response(status: int, text: str, reason: str | None = None) -> JSONResponse:
+    """ZooBC's error shape, plus the broken rule's name where there is one."""
+    body = {"success": False, "error": text.encode(errors="replace").decode(), "code": status}
+    return JSONResponse(body | ({"reason": reason} if reason else {}), status)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, listen_on: str, other_names: Iterable[str]) -> None:
+        self._app = app
+        self._names = {name.lower() for name in (*_LOOPBACK_NAMES, listen_on, *other_names)}
+        self._listens_everywhere = listen_on in ("0.0.0.0", "::")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
+            await send(message)
+
+        async def receive_body() -> Message:
+            return unread.pop() if unread else await receive()
+
+        handler = self._app
+        unread: list[Message] = []
+        if refusal := self._refusal(Headers(scope=scope), scope["method"]):
+            handler = error_response(403, refusal)
+        elif (body := await _read_body(Headers(scope=scope), receive)) is None:
+            handler = error_response(413, "the request's body is over the limit of 1 MiB", "limit_exceeded")
+        else:
+            unread.append({"type": "http.request", "body": body})
+        await handler(scope, receive_body, send_with_headers)
+
+    def _refusal(self, headers: Headers, method: str) -> str | None:
+        host = headers.get("host", "").lower()
+        parts = re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::[0-9]+)?", host)
+        # Another site can point its own name at this address, but cannot make a browser send ours.
+        if parts is None or not self._is_our_name(parts[1] or parts[2]):
+            return "unknown Host; start the server with --allow-host to add a name"
+        origin = headers.get("origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return "requests from another Origin are refused"
+        if method not in ("GET", "HEAD") and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            return "requests from another site are refused"
+        return None
+
+    def _is_our_name(self, name: str) -> bool:
+        try:
+            return name in self._names or (self._listens_everywhere and ipaddress.ip_address(name) is not None)
+        except ValueError:
+            return False
+
+
+async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
+    """None if it is too large. A body that is only a little so is read out, so that the client hears the refusal."""
+    if int(headers.get("content-length", 0)) > 64 * LARGEST_BODY:
+        return None
+    body, size = bytearray(), 0
+    while size <= 64 * LARGEST_BODY:
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size <= LARGEST_BODY:
+            body += message.get("body", b"")
+        if not message.get("more_body"):
+            break
+    return bytes(body) if size <= LARGEST_BODY else None

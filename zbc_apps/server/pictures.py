@@ -1,0 +1,36 @@
+"""Geometry for the explorer's SVG. The templates do the drawing."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+WHEEL = (
+    *(0, 32, 15, 19, 4, 21, 2, 25, 17, 34, 6, 27, 13, 36, 11, 30, 8, 23, 10),
+    *(5, 24, 16, 33, 1, 20, 14, 31, 9, 22, 18, 29, 7, 28, 12, 35, 3, 26),
+)
+"""Clockwise from zero. The colours alternate, starting with red."""
+
+_CORNERS = [(-1, -1), (1, 1), (1, -1), (-1, 1)]
+PIPS = {face: [*_CORNERS, (-1, 0), (1, 0)][: face // 2 * 2] + [(0, 0)] * (face % 2) for face in range(1, 7)}
+
+
+class Series(NamedTuple):
+    path: str
+    """In a box 1000 wide and 100 high."""
+    low: int
+    high: int
+
+
+def series(values: Sequence[int], from_zero: bool = False) -> Series:
+    """Steps, not slopes: a value holds until the block that changes it."""
+    low, high = 0 if from_zero else min(values), max(values)
+    flat = 95 if from_zero else 50
+    heights = [95 - 90 * (value - low) / (high - low) if high > low else flat for value in values]
+    steps = (f"V{y:.1f}H{1000 * (index + 1) / len(values):.1f}" for index, y in enumerate(heights))
+    return Series(f"M0 {heights[0]:.1f}" + "".join(steps), low, high)
+
+
+def crash_curve(point: str) -> list[tuple[float, float]]:
+    """The climb to a crash point, in a box 100 wide and high. It reaches the far corner at 20.00."""
+    extent = max(0.04, min(1, math.log(float(point), 20)))
+    return [(round(8 + 8.4 * extent * step, 1), round(92 - 0.6 * (extent * step) ** 2, 1)) for step in range(11)]
