@@ -1,0 +1,1 @@
+"""Maintainers' scripts; the Makefile runs them."""

@@ -1,0 +1,1 @@
+"""Writes vectors/. Each case states its intent, which is checked before its results are recorded."""
