@@ -61,6 +61,7 @@ clean:
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --constraint requirements.lock --editable '.[server]'
+	$(BIN)/python -m compileall -q zbc_apps
 	touch $@
 
 $(DEV_READY): $(READY)

@@ -1,11 +1,13 @@
-"""Clocks, memory and the baselines."""
+"""Clocks, memory and the baselines.
+
+Other load on a machine only ever slows a run, so each figure is the best of several, baselines too.
+"""
 
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
@@ -30,15 +32,13 @@ def signature_rate() -> float:
     """V: Ed25519 verifications a second by PyNaCl, on one thread."""
     public_key, secret_key = crypto_sign_seed_keypair(bytes(32))
     signed = [crypto_sign(number.to_bytes(32), secret_key) for number in range(2000)]
-    return len(signed) / median(
-        seconds(lambda: [crypto_sign_open(each, public_key) for each in signed]) for _ in range(5)
-    )
+    return len(signed) / min(seconds(lambda: [crypto_sign_open(each, public_key) for each in signed]) for _ in range(8))
 
 
 def proof_rate() -> float:
     key = bytes(range(32))
     proofs = [(ED25519.payload(key), alpha := number.to_bytes(32), vrf.prove(key, alpha)) for number in range(1000)]
-    return len(proofs) / median(seconds(lambda: [vrf.verify(*each) for each in proofs]) for _ in range(3))
+    return len(proofs) / min(seconds(lambda: [vrf.verify(*each) for each in proofs]) for _ in range(3))
 
 
 def command_seconds(command: Sequence[object]) -> float:

@@ -33,25 +33,28 @@ def fresh(directory: Path) -> Path:
     return directory
 
 
-def replay(chain: Path, *flags: str, repeats: int = 3) -> Run:
-    """The whole command, start-up included, into a new ledger. The median run."""
+def replay(chain: Path, *flags: str, repeats: int = 5) -> Run:
+    """The whole command, start-up included, into a new ledger. The fastest run."""
     runs = [run_watched([ZBC_APPS, "replay", chain, "--db", fresh(LEDGER), *flags]) for _ in range(repeats)]
-    return sorted(runs)[repeats // 2]
+    return min(runs)
 
 
 def bench_replay() -> None:
-    single, hundred, bets = chain_file(200), chain_file(200, plays=100), 200 * BETS_PER_BLOCK
-    for work, flags, target in (("verified replay", [], ">= 1.0"), ("replay --trust", ["--trust"], ">= 1.8")):
-        v, run = signature_rate(), replay(single, *flags)
-        report(f"{work}, in V", bets / run.seconds / v, target, f"{bets / run.seconds:,.0f} bets/s; V = {v:,.0f}/s")
-    many = replay(hundred, "--trust")
-    detail = f"{many.seconds:.2f} s against {run.seconds:.2f} s"
-    report("100-play bets against single, --trust", many.seconds / run.seconds, "<= 2.5", detail)
+    bets, runs = 200 * BETS_PER_BLOCK, {}
+    for bank, suffix in ((False, ""), (True, ", built-in bank")):
+        for work, flags, target in (("verified replay", [], ">= 1.0"), ("replay --trust", ["--trust"], ">= 1.8")):
+            v = signature_rate()
+            run = runs[work + suffix] = replay(chain_file(200, bank=bank), *flags)
+            v, rate = max(v, signature_rate()), bets / run.seconds
+            report(f"{work}{suffix}, in V", rate / v, target, f"{rate:,.0f} bets/s; V = {v:,.0f}/s")
+    many, single = replay(chain_file(200, plays=100), "--trust"), runs["replay --trust"]
+    detail = f"{many.seconds:.2f} s against {single.seconds:.2f} s"
+    report("100-play bets against single, --trust", many.seconds / single.seconds, "<= 2.5", detail)
 
 
 def bench_empty() -> None:
     chain = chain_file(20_000, bets=0)
-    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=1).seconds
+    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=2).seconds
     detail = f"{rate:,.0f} blocks/s against {baseline:,.0f} proofs/s; a year in {BLOCKS_A_YEAR / rate / 60:.0f} min"
     report("empty blocks against VRF verification", rate / baseline, ">= 1.5", detail)
 
@@ -65,6 +68,7 @@ def bench_live() -> None:
         for block in blocks[40:]:
             module.pick(block.transactions, block.header.timestamp)
             warm.append(seconds(lambda block=block: module.apply_block(block)))
+    baseline = min(baseline, BETS_PER_BLOCK / signature_rate())
     detail = f"{cold * 1000:.1f} ms against {baseline * 1000:.1f} ms; {median(warm) * 1000:.1f} ms after the mempool"
     report("live block against 500 verifications", cold / baseline, "<= 1.25", detail)
 
@@ -90,7 +94,7 @@ def bench_debts() -> None:
 
 
 def bench_scale() -> None:
-    small, large = replay(chain_file(200)), replay(chain_file(2000), repeats=1)
+    small, large = replay(chain_file(200)), replay(chain_file(2000), repeats=2)
     detail = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
     report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small.seconds, "<= 1.25", detail)
     disk = sum(file.stat().st_size for file in LEDGER.iterdir()) / (2000 * BETS_PER_BLOCK)
@@ -107,7 +111,7 @@ def bench_scale() -> None:
         "--help": [ZBC_APPS, "--help"],
         "bet": [ZBC_APPS, "bet", app_id, "--db", LEDGER],
     }
-    taken = {name: median(command_seconds(command) for _ in range(15)) for name, command in commands.items()}
+    taken = {name: min(command_seconds(command) for _ in range(15)) for name, command in commands.items()}
     for name in ("--help", "bet"):
         detail = f"{taken[name] * 1000:.0f} ms against {taken['baseline'] * 1000:.0f} ms"
         report(f"{name} against importing nacl and plyvel", taken[name] / taken["baseline"], "<= 4", detail)

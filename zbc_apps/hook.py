@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from zbc_apps.blocks import Header
 from zbc_apps.errors import StorageError
@@ -29,7 +30,7 @@ def draw_due_bets(state: WorkingState, header: Header) -> dict[int, list[Win]]:
     """The wins by token, in ascending app id."""
     wins = defaultdict(list)
     due = state.due[header.height]
-    for bet in sorted(due):
+    for bet in sorted(due, key=attrgetter("app_id")):
         app_id, account, token, stake, game, params = bet
         if account == header.producer_owner:
             # A producer knows its seed first, and could withhold a block that loses its own bet.

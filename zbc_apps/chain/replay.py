@@ -1,12 +1,12 @@
 """Applying a chain to a ledger in bulk: skipping what it holds, and stopping or switching at a fork."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 
 from zbc_apps.blocks import Block, Header
 from zbc_apps.chain.ahead import CheckAhead, Verdicts
+from zbc_apps.chain.committer import Committer, OnCommit
 from zbc_apps.errors import InputError, InvalidBlock
-from zbc_apps.events import Event
 from zbc_apps.history import History
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.journal import Journal
@@ -16,12 +16,6 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.transition import Transition, check_header, trust_seed
 from zbc_apps.validator import Fault
-
-_KEYS_PER_COMMIT = 4000
-_BYTES_PER_COMMIT = 4 * 2**20
-
-OnCommit = Callable[[int, list[Event]], None]
-"""Told each block's height and events, once the block is durable."""
 
 
 class Replay:
@@ -40,27 +34,25 @@ class Replay:
         self._ledger = ledger
         self._trust = trust
         self._reorg = reorg
-        self._on_commit = on_commit
         self._ahead = CheckAhead(ledger.genesis, trust, jobs)
-        self._journal = ledger.journal()
+        self._committer = Committer(ledger, on_commit)
         self._tip = ledger.state().tip
         self._previous: Header | None = None
-        self._uncommitted: list[tuple[int, list[Event]]] = []
-        self._uncommitted_bytes = 0
 
     def run(self, blocks: Iterable[Block | None]) -> None:
         """None among the blocks is a pause: all before it is committed. So is all before an error."""
-        try:
-            with closing(self._ahead):
+        with closing(self._ahead), closing(self._committer) as committer:
+            try:
                 for item in self._ahead.check(blocks, self._is_known):
-                    if item is not None:
+                    if item is None:
+                        committer.flush()
+                    else:
                         self._take(*item)
-                    if item is None or self._journal_is_full():
-                        self._commit()
-        except (InvalidBlock, InputError):
-            self._commit()
-            raise
-        self._commit()
+                        committer.write_if_full()
+            except (InvalidBlock, InputError):
+                committer.flush()
+                raise
+            committer.flush()
 
     def _take(self, block: Block, verdicts: Verdicts | None) -> None:
         header = block.header
@@ -71,28 +63,26 @@ class Replay:
         elif self._ledger.genesis.height < header.height <= self._tip.height:
             self._switch_branch(block, verdicts)
         else:
-            self._append(self._journal, block, verdicts)
+            self._append(self._committer.journal, block, verdicts)
         self._previous = header
 
     def _holds(self, header: Header) -> bool:
         if not self._ledger.genesis.height < header.height <= self._tip.height:
             return False
-        return State(self._journal).block(header.height).hash == header.hash
+        return State(self._committer.journal).block(header.height).hash == header.hash
 
     def _is_known(self, block: Block) -> bool:
         """Held, with nothing left to check."""
         if not self._holds(block.header):
             return False
-        trusted = State(self._journal).get(schema.TRUSTED) or []
+        trusted = State(self._committer.journal).get(schema.TRUSTED) or []
         return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
 
     def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
         settled = self._settle(journal, block, verdicts)
         journal.append(settled, self._trust)
         self._tip = settled.block
-        self._uncommitted_bytes += sum(map(len, block.transactions))
-        if self._on_commit:
-            self._uncommitted.append((self._tip.height, settled.events))
+        self._committer.note(settled, sum(map(len, block.transactions)))
         self.applied += 1
         self.first_applied = min(self.first_applied or self._tip.height, self._tip.height)
 
@@ -107,7 +97,7 @@ class Replay:
 
     def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
         header, height = block.header, block.header.height
-        if header.previous_hash != State(self._journal).block(height - 1).hash:
+        if header.previous_hash != State(self._committer.journal).block(height - 1).hash:
             if self._previous is None:
                 raise InputError(f"the file starts at height {height}, on a branch that forks below it", height=height)
             if self._previous.height != height - 1:
@@ -118,13 +108,13 @@ class Replay:
                 f"the chain forks from the ledger at height {height}; --reorg switches to it", height=height
             )
         # Apart from the main journal, so that an invalid first block leaves the old branch whole.
-        trial = Journal(self._journal, self._ledger.genesis)
+        trial = Journal(self._committer.journal, self._ledger.genesis)
         trial.roll_back(height - 1)
         self._append(trial, block, verdicts)
-        self._journal.changes.update(trial.changes)
+        self._committer.journal.changes.update(trial.changes)
 
     def _verify_trusted(self, block: Block, verdicts: Verdicts | None) -> None:
-        header, state = block.header, State(self._journal)
+        header, state = block.header, State(self._committer.journal)
         parent = state.block(header.height - 1)
         verdicts = verdicts or self._ahead.check_now(block, parent.seed)
         check_header(header, parent, verdicts.is_proved)
@@ -142,17 +132,5 @@ class Replay:
                 "roll back below it, or replay into a new ledger",
                 height=header.height,
             )
-        self._journal.mark_verified(header.height, header.proof or b"")
+        self._committer.journal.mark_verified(header.height, header.proof or b"")
         self.verified += 1
-
-    def _journal_is_full(self) -> bool:
-        return len(self._journal.changes) >= _KEYS_PER_COMMIT or self._uncommitted_bytes >= _BYTES_PER_COMMIT
-
-    def _commit(self) -> None:
-        if self._journal.changes:
-            self._ledger.store.write(self._journal.changes)
-            self._journal = self._ledger.journal()
-        committed, self._uncommitted, self._uncommitted_bytes = self._uncommitted, [], 0
-        if self._on_commit:
-            for height, events in committed:
-                self._on_commit(height, events)

@@ -13,8 +13,9 @@ import click
 from zbc_apps.audit.recorded import Divergence, Recording
 from zbc_apps.blocks import Block
 from zbc_apps.chain.ahead import collect_garbage_rarely
+from zbc_apps.chain.committer import OnCommit
 from zbc_apps.chain.files import ChainReader
-from zbc_apps.chain.replay import OnCommit, Replay
+from zbc_apps.chain.replay import Replay
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting
 from zbc_apps.cli.queries import pool_lines

@@ -90,7 +90,12 @@ def list_of(convert: Convert[Value]) -> Convert[list[Value]]:
     def convert_list(values: Any) -> list[Value]:
         if not isinstance(values, list):
             raise InputError(f"a list was expected, not {quoted(values)}")
-        return [_within(f"item {index}", convert, value) for index, value in enumerate(values)]
+        converted: list[Value] = []
+        try:
+            converted.extend(map(convert, values))
+        except InputError as error:
+            raise type(error)(f"item {len(converted)}: {error}") from None
+        return converted
 
     return convert_list
 

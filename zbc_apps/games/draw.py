@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Sequence
 from functools import cache
-
-from zbc_apps.hashes import sha3
+from hashlib import sha3_256
 
 WORDS = 2**64
 """How many different words there are."""
 
 _GAMMA = 0x9E3779B97F4A7C15
+_FIRST_WORD = struct.Struct("<Q")
 _ID_AND_ZERO = struct.Struct("<qq")
 
 
@@ -19,7 +19,7 @@ def draw_preimage(seed: bytes, app_id: int) -> bytes:
 
 def draw(seed: bytes, app_id: int, plays: int) -> Sequence[int]:
     """The first word is `r`; the others are splitmix64's outputs from that state."""
-    r = int.from_bytes(sha3(draw_preimage(seed, app_id))[:8], "little")
+    (r,) = _FIRST_WORD.unpack_from(sha3_256(draw_preimage(seed, app_id)).digest())
     return (r,) if plays == 1 else (r, *splitmix64(r, plays - 1))
 
 

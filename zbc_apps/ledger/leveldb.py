@@ -3,7 +3,7 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,20 +42,26 @@ class SharedLevelDB:
         return _Snapshot(self._database.snapshot(), self._prefix)
 
     def write(self, changes: Changes, batch: WriteBatch | None = None) -> None:
-        self._check_usable()
-        if self._write_failed:
-            # LevelDB would report success, and lose the write on reopening.
-            raise StorageError("an earlier write failed; fix the disk, then reopen the ledger")
-        if batch is not None:
+        if batch is None:
+            self.prepare(changes)()
+        else:
+            self._check_writable()
             self._fill(batch, changes)
-            return
-        own_batch = self._database.write_batch(transaction=True, sync=True)
-        self._fill(own_batch, changes)
-        try:
-            own_batch.write()
-        except plyvel.Error as error:
-            self._write_failed = True
-            raise _translate(error) from error
+
+    def prepare(self, changes: Changes) -> Callable[[], None]:
+        self._check_writable()
+        batch = self._database.write_batch(transaction=True, sync=True)
+        self._fill(batch, changes)
+
+        def write() -> None:
+            self._check_writable()
+            try:
+                batch.write()
+            except plyvel.Error as error:
+                self._write_failed = True
+                raise _translate(error) from error
+
+        return write
 
     def close(self) -> None:
         self._closed = True
@@ -67,6 +73,12 @@ class SharedLevelDB:
                 batch.delete(prefix + key)
             else:
                 put(prefix + key, value)
+
+    def _check_writable(self) -> None:
+        self._check_usable()
+        if self._write_failed:
+            # LevelDB would report success, and lose the write on reopening.
+            raise StorageError("an earlier write failed; fix the disk, then reopen the ledger")
 
     def _check_usable(self) -> None:
         if os.getpid() != self._process_id:

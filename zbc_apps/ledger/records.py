@@ -29,7 +29,7 @@ class Sighting(NamedTuple):
 
 
 class OpenBet(NamedTuple):
-    """All that the draw needs. The app id comes first, so these sort in drawing order."""
+    """All that the draw needs."""
 
     app_id: int
     account: bytes

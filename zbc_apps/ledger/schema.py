@@ -29,12 +29,8 @@ class Table(Generic[Value]):
     def key(self, *parts: KeyPart) -> bytes:
         key = self.letter
         for part in parts:
-            key += part if isinstance(part, bytes) else (part + _SIGN_BIT).to_bytes(8)
+            key += part if isinstance(part, bytes) else key_part(part)
         return key
-
-    def key_of(self, number: int) -> bytes:
-        """The same as `key(number)`, and twice as fast."""
-        return self.letter + (number + _SIGN_BIT).to_bytes(8)
 
     def end(self, *parts: KeyPart) -> bytes:
         """A key above all those that start with these parts."""

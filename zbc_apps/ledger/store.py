@@ -1,7 +1,7 @@
 """Ordered bytes-to-bytes storage, as the ledger sees it."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 from zbc_apps.errors import InputError
@@ -33,6 +33,9 @@ class Store(Protocol):
     def write(self, changes: Changes, batch: WriteBatch | None = None) -> None:
         """Durably, and all or none; or, given the host's batch, only into that."""
 
+    def prepare(self, changes: Changes) -> Callable[[], None]:
+        """`write` in two steps. The second waits on the disk, and may run on another thread."""
+
     def close(self) -> None: ...
 
 
@@ -48,9 +51,9 @@ class Overlay:
         self.changes = dict(changes or {})
 
     def get(self, key: bytes) -> bytes | None:
-        if key in self.changes or self.base is None:
-            return self.changes.get(key)
-        return self.base.get(key)
+        if key in self.changes:
+            return self.changes[key]
+        return None if self.base is None else self.base.get(key)
 
     def scan(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[tuple[bytes, bytes]]:
         changed = {key: value for key, value in self.changes.items() if start <= key < stop}
@@ -72,6 +75,9 @@ class MemoryStore:
         if batch is not None:
             raise InputError("a ledger in memory cannot commit in a host's write batch")
         self._view = Overlay(None, {**self._view.changes, **changes})
+
+    def prepare(self, changes: Changes) -> Callable[[], None]:
+        return lambda: self.write(changes)
 
     def close(self) -> None:
         pass

@@ -48,6 +48,7 @@ class WorkingState:
         self.transactions: list[bytes] = []
         self._pack = new_packer()
         self._changes: dict[bytes, bytes | None] = {}
+        self._sightings: dict[int, tuple[bytes, list[Sighting]]] = {}
         self._positions: dict[bytes, list[int]] = defaultdict(list)
         self._window: dict[int, dict[int, list[int]]] = Loaded(lambda at: _read_shares(before, at))
 
@@ -73,9 +74,11 @@ class WorkingState:
 
     def sightings(self, app_id: int) -> list[Sighting]:
         """The transactions so far, in this block too, that have this app id."""
-        key = schema.SIGHTINGS.key_of(app_id)
-        packed = self._changes.get(key) or self.stored[key]
-        return schema.SIGHTINGS.decode(packed) if packed else []
+        if app_id not in self._sightings:
+            key = schema.SIGHTINGS.letter + schema.key_part(app_id)
+            packed = self.stored[key] = self.before.view.get(key)
+            self._sightings[app_id] = key, schema.SIGHTINGS.decode(packed) if packed else []
+        return self._sightings[app_id][1]
 
     def transaction_at(self, sighting: Sighting) -> bytes:
         height, position, _ = sighting
@@ -85,8 +88,9 @@ class WorkingState:
         position = len(self.transactions)
         self.transactions.append(transaction)
         self._positions[account].append(position)
-        sightings = [*self.sightings(app_id), (self.height, position, placed)]
-        self._changes[schema.SIGHTINGS.key_of(app_id)] = self._pack(sightings)
+        key, sightings = self._sightings[app_id]  # the validator has looked them up
+        sightings.append(Sighting(self.height, position, placed))
+        self._changes[key] = self._pack(sightings)
 
     def add_to_window(self, height: int, token: int, stakes: int, paid: int) -> None:
         """Keeps a height's share and the token's totals in step. The amounts may be negative."""
