@@ -78,7 +78,7 @@ def bench_debts() -> None:
     genesis = workloads.genesis(Rules(envelope_window=1))
     bettor = workloads.bettors()[0]
     with Module(fresh(LEDGER), genesis) as indebted, Module(fresh(DIRECTORY / "clear"), workloads.genesis()) as clear:
-        stakes = range(30 * COIN, 30 * COIN + DEBTS * 11 // 10)
+        stakes = range(200 * COIN, 200 * COIN + DEBTS * 11 // 10)  # about the size of a mean win
         bets = [sign_bet(bettor, genesis.genesis_hash, "crash 1.01", stake=stake, timestamp=0) for stake in stakes]
         for height, transactions in enumerate([bets, [], []], 1):
             for module in (indebted, clear):

@@ -7,7 +7,7 @@ cheaper to apply and a look-up only a little dearer.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from zbc_apps.blocks import Block, Deposit, Header
@@ -83,7 +83,7 @@ class History:
     def __init__(self, state: State, genesis: Genesis) -> None:
         self.state = state
         self.genesis = genesis
-        self._events = lru_cache(maxsize=8)(self._read_events)
+        self._events = lru_cache(maxsize=8)(partial(_read_events, state))
         self._transactions = lru_cache(maxsize=8)(state.transactions)
 
     def find(self, reference: int | bytes) -> Bet:
@@ -204,10 +204,11 @@ class History:
             for key, amount in self.state.scan(schema.INSTALMENTS, app_id):
                 yield Instalment(schema.key_integer(key), amount)
 
-    def _read_events(self, height: int) -> _BlockEvents:
-        events = self.state.events(height)
-        return _BlockEvents(
-            [event for event in events if event.kind in (EventKind.STAKE, EventKind.NOOP)],
-            {event.app_id: event.amount for event in events if event.kind is EventKind.DRAWN},
-            {event.app_id: event.amount for event in events if event.kind is EventKind.PAID},
-        )
+
+def _read_events(state: State, height: int) -> _BlockEvents:
+    events = state.events(height)
+    return _BlockEvents(
+        [event for event in events if event.kind in (EventKind.STAKE, EventKind.NOOP)],
+        {event.app_id: event.amount for event in events if event.kind is EventKind.DRAWN},
+        {event.app_id: event.amount for event in events if event.kind is EventKind.PAID},
+    )

@@ -84,6 +84,8 @@ def _wagers_by_words(game: Game) -> dict[str, Wager]:
 
 
 def _normalise(words: str) -> str:
-    """Numbers are compared as text, never as floats: `02.50x` becomes `2.5`."""
+    """Numbers are compared as text, never as floats: `02.50x` becomes `2.5`. `00` is not `0`."""
     tokens = re.sub(r"(?<=[a-z])[-_]|(?<=step)", " ", words.lower()).split()
-    return " ".join(re.sub(r"^0*(\d+?)(?:(\.\d*[1-9])0*|\.0*)?x?$", r"\1\2", token[:64]) for token in tokens)
+    return " ".join(
+        re.sub(r"^(?:0+(?=[1-9]))?(\d+?)(?:(\.\d*[1-9])0*|\.0*)?x?$", r"\1\2", token[:64]) for token in tokens
+    )

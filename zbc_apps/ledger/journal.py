@@ -19,7 +19,10 @@ class Journal(Overlay):
     def __init__(self, base: View, genesis: Genesis) -> None:
         super().__init__(base)
         self._depth = genesis.rules.rollback_depth
-        self._state = State(self)
+
+    @property
+    def _state(self) -> State:
+        return State(self)  # kept as an attribute, it would be a cycle that pins a whole batch in memory
 
     def append(self, settled: Settled, trusted: bool) -> None:
         height = settled.block.height

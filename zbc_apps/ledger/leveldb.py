@@ -18,6 +18,8 @@ _OPTIONS = {
     "paranoid_checks": True,
     # Most reads ask after an app id that is not there.
     "bloom_filter_bits": 12,
+    # Signatures and hashes barely compress, and trying tripled the cost of compaction.
+    "compression": None,
     "write_buffer_size": 16 * 2**20,
     # LevelDB maps every open table into memory, so this bounds the resident size.
     "max_open_files": 120,
