@@ -80,6 +80,5 @@ if __name__ == "__main__":
         outcome = run_load(Path(scratch), clients=50, bets=10_000, block_time=1)
     cuts = quantiles(outcome.latencies, n=100)
     print(f"{outcome.drawn:,} bets, each drawn once; {outcome.won:,} wins, all paid; clean audit; same root on replay")
-    print(
-        f"{outcome.drawn / outcome.seconds:,.0f} bets/s; latency median {cuts[49] * 1000:.0f} ms, 99th percentile {cuts[98] * 1000:.0f} ms"
-    )
+    print(f"{outcome.drawn / outcome.seconds:,.0f} bets/s")
+    print(f"latency: median {cuts[49] * 1000:.0f} ms, 99th percentile {cuts[98] * 1000:.0f} ms")

@@ -1,0 +1,43 @@
+"""Running the real command, and looking into its files."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import plyvel
+
+ZBC_APPS = [sys.executable, "-m", "zbc_apps"]
+PROJECT = Path(__file__).parents[1]
+
+
+class Output(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([*ZBC_APPS, *map(str, arguments)], **options)
+
+
+def finish(*arguments, **options):
+    done = subprocess.run([*ZBC_APPS, *map(str, arguments)], capture_output=True, timeout=120, **options)
+    assert b"Traceback" not in done.stderr
+    return Output(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode())
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def dump(directory):
+    """Every record of a closed ledger."""
+    with plyvel.DB(str(directory)) as database:
+        return dict(database)

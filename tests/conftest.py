@@ -1,0 +1,78 @@
+import gc
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.commands import Output
+from zbc_apps.cli.main import run
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def shared():
+    """Other people's records, which the project does not carry."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the outside test data is not in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def shared_json(shared):
+    return lambda name: json.loads((shared / name).read_text())
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command in this process. A bug raises, instead of becoming exit code 1."""
+    monkeypatch.setenv("ZBC_APPS_DEBUG", "1")
+    thresholds = gc.get_threshold()
+
+    def command(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Output(status, *capsys.readouterr())
+
+    yield command
+    gc.set_threshold(*thresholds)
+
+
+@pytest.fixture
+def ask(cli):
+    """Runs a command with --json, checks its exit code, and gives its object."""
+
+    def command(*arguments, status=0):
+        output = cli(*arguments, "--json")
+        reply = json.loads(output.out)
+        assert (output.status, reply["success"], reply.get("exit_code", 0)) == (status, status == 0, status), reply
+        return reply
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """A lifelike chain file of 40 blocks, with its ledger and its events beside it. Do not change them."""
+    chain = tmp_path_factory.mktemp("generated") / "chain.jsonl"
+    assert run(["generate", str(chain), "--blocks", "40", "--bets", "8", "--seed", "1"]) == 0
+    assert run(["replay", str(chain), "--db", str(chain.parent / "db"), "--events", str(chain.parent / "events")]) == 0
+    return chain
+
+
+@pytest.fixture
+def ledger(generated):
+    return generated.parent / "db"
+
+
+@pytest.fixture
+def root(ask, ledger):
+    return ask("pool", "--db", ledger)["root"]

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zbc_apps import InputError
+from zbc_apps.crypto.signatures import Signer
+from zbc_apps.wire.accounts import ACCOUNT_SIZES, is_account
+from zbc_apps.wire.address import format_address, parse_address, zoobc_text
+
+
+@pytest.mark.parametrize("kind", ACCOUNT_SIZES, ids=lambda kind: str(kind[0]))
+@given(payload=st.binary(min_size=32, max_size=32))
+def test_every_account_reads_back_from_its_text_and_its_hex(kind, payload):
+    account = (kind + payload)[: ACCOUNT_SIZES[kind]]
+    assert parse_address(f"\N{NO-BREAK SPACE}{format_address(account)}\n") == account
+    assert parse_address("0x" + account.hex().upper()) == account
+
+
+@given(st.sampled_from(["", "ZBC_", "bc1", "addr1", "tz1", "0x", "1", "T", "r"]), st.text())
+def test_any_text_is_an_account_or_a_clear_error(prefix, text):
+    try:
+        outcome = is_account(parse_address(prefix + text))
+    except InputError as error:
+        outcome = "is not an address" in str(error)
+    assert outcome
+
+
+def test_zoobcs_address_vectors(shared_json):
+    for vector in shared_json("zoobc/addresses.json")["vectors"]:
+        if vector["valid"]:
+            assert parse_address(vector["input"]).hex() == vector["address_bytes"]
+        else:
+            with pytest.raises(InputError):
+                parse_address(vector["input"])
+
+
+def test_zoobcs_keys_and_foreign_addresses(shared_json):
+    keys = shared_json("zoobc/keys.json")
+    for vector in keys["vectors"]:
+        account = Signer(bytes.fromhex(vector["seed"])).account
+        assert (format_address(account), zoobc_text(account[4:], "ZNK")) == (vector["address"], vector["node_address"])
+    for vector in keys["foreign_accounts"]["accounts"]:
+        account = parse_address(vector["address"])
+        assert (account[0], format_address(account)) == (vector["account_type"], vector["address"])
