@@ -18,7 +18,7 @@ from zbc_apps.ledger.bank import Funds
 from zbc_apps.ledger.working import WorkingState
 from zbc_apps.rules import ZBC, Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
-from zbc_apps.wire.create_app import CREATE_APP, parse_create_app
+from zbc_apps.wire.create_app import CREATE_APP_PREFIX, parse_create_app
 from zbc_apps.wire.transaction import MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
 
 CLOCK_DRIFT = 3600
@@ -65,7 +65,7 @@ def inspect(
     transaction: bytes, games: Mapping[int, str], genesis_hash: bytes | None, verified: Container[bytes] = ()
 ) -> Inspection:
     """The signature is taken on trust if `genesis_hash` is None, or if the hash is in `verified`."""
-    if len(transaction) >= 4 and int.from_bytes(transaction[:4], "little") != CREATE_APP:
+    if not transaction.startswith(CREATE_APP_PREFIX) and len(transaction) >= len(CREATE_APP_PREFIX):
         return None
     try:
         head, offset = parse_head(transaction)

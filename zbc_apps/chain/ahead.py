@@ -22,10 +22,8 @@ from zbc_apps.validator import Candidate, Inspection, inspect
 
 # Work is counted in signatures.
 _WORK_PER_PROOF = 16
-_WORK_PER_BATCH = 1000
+_WORK_PER_BATCH = 2000
 _BYTES_PER_WORK = 1000
-_BATCHES_BEFORE_WORKERS = 2
-"""Starting a process takes longer than a small chain does."""
 
 
 class Verdicts(NamedTuple):
@@ -61,7 +59,7 @@ class CheckAhead:
         self._trust = trust
         self._jobs = jobs
         self._workers: ProcessPoolExecutor | None = None
-        self._full_batches = 0
+        self._worth_workers = False  # starting a process takes longer than a small chain does
 
     def check_now(self, block: Block, previous_seed: bytes) -> Verdicts:
         task = self._task(block, previous_seed)
@@ -107,7 +105,7 @@ class CheckAhead:
                     work += _WORK_PER_PROOF + len(block.transactions)
                     work += sum(map(len, block.transactions)) // _BYTES_PER_WORK
                 if block is None or work >= _WORK_PER_BATCH:
-                    self._full_batches += block is not None and any(batch.tasks)
+                    self._worth_workers |= block is not None and any(batch.tasks)
                     yield batch
                     batch, work = _Batch([], []), 0
                 if block is None:
@@ -123,7 +121,7 @@ class CheckAhead:
         return _Task(block.header, previous_seed, block.transactions, games, genesis_hash)
 
     def _submit(self, tasks: list[_Task | None]) -> Future[_Results]:
-        if self._jobs == 1 or self._full_batches < _BATCHES_BEFORE_WORKERS or not any(tasks):
+        if self._jobs == 1 or not self._worth_workers or not any(tasks):
             done = Future[_Results]()
             done.set_result(_run_tasks(tasks))
             return done

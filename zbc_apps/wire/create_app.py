@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 CREATE_APP = 24
 """Its transaction type."""
+CREATE_APP_PREFIX = CREATE_APP.to_bytes(4, "little")
 
 _FIXED = struct.Struct("<BqqBH")
 

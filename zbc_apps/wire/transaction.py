@@ -112,7 +112,8 @@ def signing_digest(genesis_hash: bytes, unsigned: bytes) -> bytes:
 
 
 def transaction_id(transaction_hash: bytes) -> int:
-    return int.from_bytes(transaction_hash[:8], "little", signed=True)
+    number: int = _I64.unpack_from(transaction_hash)[0]
+    return number
 
 
 def _read_account(data: bytes, offset: int) -> tuple[bytes, int]:
@@ -132,9 +133,9 @@ def _read_sized(data: bytes, offset: int) -> tuple[bytes, int]:
 
 
 def _read_escrow(data: bytes, offset: int) -> tuple[Escrow | None, int]:
+    if data.startswith(EMPTY_ACCOUNT, offset):
+        return None, offset + len(EMPTY_ACCOUNT)
     approver, offset = _read_account(data, offset)
-    if approver == EMPTY_ACCOUNT:
-        return None, offset
     commission, timeout = _COMMISSION_TIMEOUT.unpack_from(data, offset)
     instruction, offset = _read_sized(data, offset + _COMMISSION_TIMEOUT.size)
     (multi_party,) = _FLAG.unpack_from(data, offset)
