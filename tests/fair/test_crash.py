@@ -131,6 +131,12 @@ def test_a_gap_or_a_bad_row_is_named_by_line(check, fourth, status, cause):
     assert cause in check([*lines[:3], fourth, *lines[4:]], status=status)["error"]
 
 
+def test_a_first_row_that_lost_its_hash_is_not_taken_for_a_title(check):
+    rows = [f"{number}.0,{game},{point}" for number, game, point in ROWS]
+    assert check(["game,hash,multiplier", *rows])["games"][0]["game"] == ROWS[0][0]
+    assert "line 2" in check(["game,hash,multiplier", "4905011,n/a,2.40", *rows], status=2)["error"]
+
+
 @pytest.mark.parametrize(("link", "scheme"), [("text", "bustabit-v2"), ("raw", "bustabit")])
 def test_a_new_chain_walks_to_its_commitment(ask, check, tmp_path, link, scheme):
     commitment = ask("fair", "new-chain", tmp_path / "new", "--games", 50, "--link", link)["commitment"]

@@ -66,6 +66,8 @@ def crash(file: str, scheme: str, salt: str | None, walk: bool, commitment: byte
     else:
         summary["links_to_commitment"] = links
         checked.append(f"the newest game is {links:,} links from the commitment {commitment.hex()}")
+    if titles:
+        not_checked.append(f"lines with no hash, taken as titles: {', '.join(map(str, titles))}")
     not_checked.append("that winners were paid")
     cells = [
         (row["line"], row.get("game", ""), row["hash"], row["multiplier"] or "-", row.get("note", "")) for row in rows

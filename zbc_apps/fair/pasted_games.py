@@ -65,7 +65,9 @@ def _split_rows(text: str) -> tuple[list[tuple[int, bytes, list[str]]], dict[int
         elif nearly := _NEARLY_A_HASH.search(line):
             raise InputError(f"line {number}: {quoted(nearly[0])} is not a hash of 64 hex digits")
         elif re.search(r"[0-9a-z]", line):
-            if rows and line not in titles.values() and not re.match(r"\s*#\s*[a-z]", line):
+            is_comment = line in titles.values() or re.match(r"\s*#\s*[a-z]", line)
+            # Before the first hash it is a title, unless it has a game's number and multiplier.
+            if not is_comment and (rows or None not in _guess_columns(_cells(line))):
                 raise InputError(f"line {number}: {quoted(raw.strip())} has no game hash (64 hex digits)")
             titles[number] = line
     return rows, titles
@@ -98,6 +100,7 @@ def _guess_columns(cells: list[str]) -> _Columns:
 
 
 def _read_number(line: int, cell: str) -> int | None:
+    cell = cell.removesuffix(".0")  # as a spreadsheet or pandas may write it
     if cell and not _NUMBER.fullmatch(cell):
         raise InputError(f"line {line}: {quoted(cell)} is not a game number")
     return int(re.sub(r"\D", "", cell)) if cell else None

@@ -1,6 +1,5 @@
 """Geometry for the explorer's SVG. The templates do the drawing."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,6 +30,6 @@ def series(values: Sequence[int], from_zero: bool = False) -> Series:
 
 
 def crash_curve(point: str) -> list[tuple[float, float]]:
-    """The climb to a crash point, in a box 100 wide and high. It reaches the far corner at 20.00."""
-    extent = max(0.04, min(1, math.log(float(point), 20)))
+    """The climb to a crash point, in a box 100 wide and high."""
+    extent = 1 - 0.75 / float(point)
     return [(round(8 + 8.4 * extent * step, 1), round(92 - 0.6 * (extent * step) ** 2, 1)) for step in range(11)]
