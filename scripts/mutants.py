@@ -29,12 +29,14 @@ _SWAPS = (
 )
 _EXCLUDED = [f"core/Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)", "core/RemoveDecorator"]
 
-# Stops at the first failure, and tries the cases that mention the mutated file first.
+# Stops at the first failure, and tries the cases nearest to the mutated file first.
 _RUN_VECTORS = """
 import sys
 from zbc_apps.audit.vectors import load_cases, run_case, shipped_vectors
-cases = sorted(load_cases(shipped_vectors()), key=lambda case: (sys.argv[1] not in case.name, case.kind == "chain"))
-sys.exit(any(map(run_case, cases)))
+hint = "chain" if sys.argv[1] in ("validator", "hook", "transition") else sys.argv[1]
+for case in sorted(load_cases(shipped_vectors()), key=lambda case: hint not in case.kind + case.name):
+    if run_case(case):
+        sys.exit(1)
 """
 
 

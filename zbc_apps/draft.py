@@ -15,6 +15,7 @@ from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.limits import check_bet_size
 from zbc_apps.transition import Transition
 from zbc_apps.validator import Candidate, Inspection, admit
+from zbc_apps.wire.accounts import check_account
 
 _Phase = Literal["open", "ended", "committed", "dropped"]
 
@@ -51,6 +52,10 @@ def admit_to(transition: Transition, inspector: Inspector, transaction: bytes, n
     if inspection is not None:
         check_bet_size(transaction)
     return admit(inspection, transition.state, transition.funds, transition.rules, check_integer("the time", now))
+
+
+def _holding(account: bytes, token: int) -> tuple[bytes, int]:
+    return check_account("account", account), check_integer("token", token)
 
 
 class Draft:
@@ -99,16 +104,16 @@ class Draft:
 
     def balance(self, account: bytes, token: int) -> int:
         """The host's bank's balance, plus what this block has moved so far."""
-        return self._host_funds().balance(account, token)
+        return self._host_funds().balance(*_holding(account, token))
 
     def credit(self, account: bytes, token: int, amount: int) -> None:
         """For the host's own transactions, so that they and the bets see each other in order."""
-        self._host_funds().changes[account, token] += check_integer("amount", amount, 0)
+        self._host_funds().changes[_holding(account, token)] += check_integer("amount", amount, 0)
 
     def debit(self, account: bytes, token: int, amount: int) -> None:
         """Raises `Refused`, and moves nothing, if the account holds too little."""
         funds = self._host_funds()
-        if not funds.covers(account, token, check_integer("amount", amount, 0)):
+        if not funds.covers(*_holding(account, token), check_integer("amount", amount, 0)):
             raise Refused(f"insufficient balance for a debit of {amount}", code="insufficient_balance")
         funds.changes[account, token] -= amount
 

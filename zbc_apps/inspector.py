@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 
+from zbc_apps.blocks import check_bytes
 from zbc_apps.validator import Candidate, Inspection, inspect
 
 _REMEMBERED = 100_000
@@ -34,6 +35,8 @@ class Inspector:
     def inspect_all(self, transactions: Sequence[bytes], games: Mapping[int, str]) -> dict[bytes, Inspection]:
         """Threads suffice here, as the signature libraries release the GIL."""
         inspections: dict[bytes, Inspection] = {}
+        for transaction in transactions:
+            check_bytes("a transaction", transaction)
 
         def inspect_share(share: int) -> None:
             for transaction in transactions[share::shares]:

@@ -6,6 +6,7 @@ from scripts.make_vectors.recording import Case, Script
 from tests.kit import ALICE, HOUSE, NOW, POOL, RIVAL, bet, flip, genesis
 from zbc_apps import ZBC, Deposit
 from zbc_apps.amounts import COIN
+from zbc_apps.formats.chain_records import block_record
 from zbc_apps.integers import MAX, MIN
 
 
@@ -50,6 +51,21 @@ def headers() -> Iterator[Case]:
     for code in list(faults):
         chain.invalid(code, b"", **{key: value for fault in faults.values() for key, value in fault.items()})
         del faults[code]
+    yield chain.done()
+
+    chain = Script("trust skips signatures and the proof, and nothing else")
+    for fails, header in (("bad_seed", {"seed": bytes(63)}), ("bad_timestamp", {"time": NOW - 1}), (None, {})):
+        chain.ask("block", fails, block=block_record(chain.next_block(flip(bet()), proof=None, **header)), trust=True)
+    yield chain.done()
+
+    chain = Script("a block in steps, dropped and then committed")
+    block = chain.next_block(bet(), b"\x01\0\0\0", bet(stake=0, fee=7))
+    for ending in ("drop", "commit"):
+        chain.ask("begin", block=block_record(block))
+        for transaction in block.transactions:
+            chain.ask("apply", transaction=transaction.hex())
+        chain.ask("end")
+        chain.ask(ending)
     yield chain.done()
 
     chain = Script("a chain starts at any height", genesis(height=1_000_000))

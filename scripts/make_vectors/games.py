@@ -70,6 +70,7 @@ def outcomes() -> Iterator[Case]:
         )
         yield _play(f"{bet}: the word below loses", [edge - 1], winnings="0")
     yield _play("crash 2: the lowest, the highest and large words", [0, 4095, 2**57, *_SCATTERED])
+    yield _play("roulette black: every pocket", range(37), winnings=str(18 * 2 * 10**8))
     yield from _rounding()
     yield from _extra_games()
     yield from _selections()
@@ -119,6 +120,8 @@ def _selections() -> Iterator[Case]:
         yield from (_params(game, params, valid=False) for params in all_params)
     for game, params in (("coin", "0001"), ("coin", "0164"), ("slots", ""), ("slots", "02"), ("crash", "e80364")):
         yield _params(game, params, valid=True)
+    for bet, plays, params in (("coin tails", 1, "01"), ("slots", 2, "02"), ("crash 10", 100, "e80364")):
+        yield simple_case(f"{bet}: params for {plays}", "params", "chosen", {"bet": bet, "plays": plays}, params=params)
     for game in GAMES:
         yield simple_case(f"{game}: every valid selection", "selections", "chosen", {"game": game})
 

@@ -54,13 +54,14 @@ def draw_timing() -> Iterator[Case]:
 
 def envelopes() -> Iterator[Case]:
     chain = Script("gross: the window's stakes renew the budget every block", genesis(envelope_window=5))
-    chain.add(chain.lucky("dice lucky 7", 100))
+    chain.add(winner := chain.lucky("dice lucky 7", 100))
     chain.add()
     for _ in range(3):
         chain.pays([100])
     chain.pays([])
     chain.pays([200], chain.lucky(stake=200, wins=False))
     chain.pays([70])
+    chain.ask("bet", app_id=str(app_id(winner)))
     chain.pays([])
     yield chain.done()
 

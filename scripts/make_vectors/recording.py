@@ -11,7 +11,9 @@ from zbc_apps.pipe import Session
 
 Case = dict[str, Any]
 
-_NORMATIVE = ("success", "code", "error_class", "height", "root", "events", "app_id")
+_NORMATIVE = ("success", "code", "error_class", "height", "root", "events", "event", "fees", "app_id")
+_NORMATIVE += ("status", "token", "stake", "winnings", "paid", "instalments", "max_stake", "paid_at_once")
+_POOL_TOTALS = ("balance", "owed", "debts", "open_bets", "open_stakes")
 
 
 def require(found: object, intended: object, name: str) -> None:
@@ -56,13 +58,16 @@ class Script(Chain):
     def check(self, code: str | None, transaction: bytes, now: int = NOW) -> None:
         self._send({"op": "check", "transaction": transaction.hex(), "now": now}, code)
 
+    def ask(self, op: str, fails: str | None = None, **request: object) -> Case:
+        return self._send({"op": op, **request}, fails)
+
     def rollback(self, height: int, fails: str | None = None) -> None:
         self._send({"op": "rollback", "height": height}, fails)
 
     def done(self) -> Case:
         if self.case["basis"] == "chosen":
             pools = self._send({"op": "pool"}, None)["pools"]
-            totals = {token: {"balance": pool["balance"], "owed": pool["owed"]} for token, pool in pools.items()}
+            totals = {token: {key: pool[key] for key in _POOL_TOTALS} for token, pool in pools.items()}
             self.case["steps"][-1]["expect"]["pools"] = totals
         return self.case
 

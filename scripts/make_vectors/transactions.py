@@ -3,7 +3,22 @@
 from collections.abc import Iterator
 
 from scripts.make_vectors.recording import Case, Script
-from tests.kit import ALICE, BOB, FEE, NOW, POOL, app, bet, flip, genesis, signed, twins, with_high_s
+from tests.kit import (
+    ALICE,
+    BOB,
+    EXTRA_GAMES,
+    FEE,
+    NOW,
+    POOL,
+    app,
+    app_id,
+    bet,
+    flip,
+    genesis,
+    signed,
+    twins,
+    with_high_s,
+)
 from zbc_apps import ZBC, Deposit, Upgrade
 from zbc_apps.amounts import COIN
 from zbc_apps.hashes import sha3
@@ -127,6 +142,7 @@ def no_ops() -> Iterator[Case]:
     }.items():
         chain = Script(f"malformed bet: {name}")
         chain.gives("malformed_bet", transaction)
+        chain.ask("bet", app_id=str(app_id(transaction)))
         yield chain.done()
 
     chain = Script("each play stakes at least one unit")
@@ -196,6 +212,15 @@ def cap() -> Iterator[Case]:
         )
         chain.gives("bet_too_large stake", bet(stake=limit + 1), bet(stake=limit))
         yield chain.done()
+
+    chain = Script("a payout of 99.99 rounds down to fit a cap of 99", genesis(99, cap_basis_points=10_000))
+    chain.gives("bet_too_large stake", bet("crash 1.01", 100), bet("crash 1.01", 99))
+    yield chain.done()
+
+    chain = Script("a quote gives the largest stake and the top win", genesis(extra_games=EXTRA_GAMES))
+    for words in ("roulette red", "slots", "aliquot cube 1.25"):
+        chain.ask("quote", bet=words, stake="1003", plays=7)
+    yield chain.done()
 
     chain = Script("the cap is on the whole stake, however many plays")
     chain.gives("bet_too_large stake", bet("slots", COIN + 1, plays=100), bet("slots", COIN, plays=100))

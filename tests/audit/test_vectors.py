@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import sys
 from xml.etree import ElementTree
@@ -49,7 +50,7 @@ def test_the_naive_model_reaches_the_roots_of_the_six_game_chains():
     compared = 0
     for case in CASES:
         steps = case.fields.values.get("steps", [])
-        if not steps or "extra_games" in json.dumps(steps[0]) or "host's transactions" in case.name:
+        if not steps or "extra_games" in json.dumps(steps[0]) or re.search("host's transactions|in steps", case.name):
             continue
         models = [Model(read_genesis_record(steps[0]["request"]["genesis"]))]
         for request, expected in ((step["request"], step["expect"]) for step in steps if "root" in step["expect"]):
@@ -71,7 +72,7 @@ def test_a_wrong_code_fails_and_shows_in_junit(ask, tmp_path):
     text = (VECTORS / "headers.json").read_text().replace('"bad_timestamp"', '"bad_parent"', 1)
     (tmp_path / "v.json").write_bytes(text.replace("time may", "<time> \\u0001 may").encode("utf-16"))
     report = ask("vectors", "run", tmp_path, "--junit", tmp_path / "junit.xml", status=10)
-    assert (report["passed"], report["failed"]) == (5, 1)
+    assert (report["passed"], report["failed"]) == (7, 1)
     (failure,) = ElementTree.parse(tmp_path / "junit.xml").iter("failure")
     assert "expected 'bad_parent', got 'bad_timestamp'" in failure.get("message")
 

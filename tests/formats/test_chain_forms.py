@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.commands import finish, read_lines, write_lines
-from tests.kit import ALICE, Chain, bet
-from zbc_apps import ChainWriter, InputError, read_blocks, read_genesis
+from tests.kit import ALICE, Chain, bet, genesis
+from zbc_apps import ChainWriter, InputError, Upgrade, read_blocks, read_genesis
 from zbc_apps.chain.files import write_chain
 from zbc_apps.formats import values
 from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
@@ -260,6 +260,17 @@ def test_only_a_solo_bet_is_limited_to_256_kib(ask, tmp_path):
 
     assert replay(2**18, 0)["height"] == 1
     assert replay(2**18 + 1, 2)["code"] == "limit_exceeded"
+
+
+def test_the_chain_writer_takes_a_new_upgrade_and_no_other_chain(tmp_path):
+    chain, path = Chain(), tmp_path / "chain"
+    with ChainWriter(path, chain.genesis) as writer:
+        writer.append(chain.next_block())
+    with pytest.raises(InputError, match="differs in pool"):
+        ChainWriter(path, genesis(5))
+    upgraded = genesis(upgrades=[Upgrade(9, envelope="net")])
+    with ChainWriter(path, upgraded) as writer:
+        assert (writer.height, read_genesis(path)) == (1, upgraded)
 
 
 def test_the_chain_writer_follows_forks_and_recovers_from_a_cut_line(tmp_path):

@@ -121,8 +121,18 @@ def _draw(given: Fields) -> Json:
 
 def _pay_table(given: Fields) -> Json:
     wager = parse_ticket(given.get("bet", values.text)).wager
-    rtp = sum(chance.probability * chance.payout for chance in wager.chances())
-    return {"cap_multiplier": wager.cap_multiplier, "top_payout": str(wager.top_payout), "rtp": str(rtp)}
+    rtp, square = (sum(odds * payout**power for _, odds, payout in wager.chances()) for power in (1, 2))
+    return {
+        "cap_multiplier": wager.cap_multiplier,
+        "top_payout": str(wager.top_payout),
+        "rtp": str(rtp),
+        "variance": str(square - rtp**2),
+        "loss_probability": str(sum(odds for _, odds, payout in wager.chances() if payout < 1)),
+    }
+
+
+def _params(given: Fields) -> Json:
+    return {"params": parse_ticket(given.get("bet", values.text), given.get("plays", _count)).params.hex()}
 
 
 def _selections(given: Fields) -> Json:
@@ -183,6 +193,7 @@ _KINDS: dict[str, Callable[[Fields], Json]] = {
     "draw": _draw,
     "pay_table": _pay_table,
     "selections": _selections,
+    "params": _params,
     "play": _play,
     "signature": _signature,
     "vrf": _vrf,

@@ -4,6 +4,7 @@ import gzip
 import json
 import mmap
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from zbc_apps.errors import InputError
 from zbc_apps.formats.atomic import open_for_writing, replacing
 from zbc_apps.formats.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
 from zbc_apps.formats.records import located, parse_json, read_records
-from zbc_apps.formats.source import Source
+from zbc_apps.formats.source import Source, open_stream
 from zbc_apps.genesis import Genesis
 from zbc_apps.integers import MAX
 from zbc_apps.validator import Candidate, inspect
@@ -95,12 +96,19 @@ class ChainWriter:
         self.height = genesis.height
         """Of the last block in the file. After a crash it can be behind the ledger: append what it lacks."""
         self._start = genesis.height
-        first_line = _json_line(genesis_record(genesis))
         if not os.path.exists(path) or not os.path.getsize(path):
             write_chain(path, genesis, [])
-        with open(path, "rb") as existing:
-            if existing.readline(len(first_line)) != first_line:
-                raise InputError(f"{path} was not written for this genesis; give a new file")
+        with open_stream(path) as existing, located(os.fspath(path)):
+            first_line = existing.readline(limits.RECORD_BYTES)
+            if not (first_line.startswith(b'{"') and first_line.endswith(b"}\n")):
+                raise InputError("only a plain JSON Lines chain can be appended to")
+            written = read_genesis_record(parse_json(first_line))
+            if differences := set(written.differences(genesis)) - {"upgrades"}:
+                raise InputError(f"it is of another chain: its genesis differs in {', '.join(sorted(differences))}")
+            if written != genesis:  # an upgrade has been scheduled since
+                with replacing(path) as out:
+                    out.write(_json_line(genesis_record(genesis)))
+                    shutil.copyfileobj(existing, out)
         self._file = open_for_writing(path, "a+b")
         self.truncate(MAX)
 
