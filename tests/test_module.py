@@ -216,6 +216,21 @@ def test_a_check_that_straddles_a_block_is_made_again():
     assert caught.value.code == "duplicate_transaction"
 
 
+def test_a_check_that_straddles_a_block_and_its_rollback_is_made_again():
+    class InterruptedBank(DictBank):
+        def balance(self, account, token):
+            if not pending:
+                return super().balance(account, token)
+            chain.module.apply_block(pending.pop())
+            spent = super().balance(account, token)
+            chain.module.rollback(0)
+            return spent
+
+    chain = Chain(bank=InterruptedBank(alice=COIN + FEE))
+    pending = [chain.next_block(bet())]
+    assert chain.module.check(bet(), NOW).app_id == app_id(bet())
+
+
 def test_a_ledger_opens_only_under_its_own_genesis(tmp_path):
     start = genesis(upgrades=[Upgrade(1, envelope="net"), Upgrade(9, envelope="none")])
     with Module(tmp_path, start) as module:

@@ -57,6 +57,7 @@ class Module:
         self._bank = bank
         self._inspector = Inspector(self.genesis.genesis_hash)
         self._lock = threading.RLock()
+        self._writes = 0
         try:
             _check_bank(self.genesis, bank)
         except InputError:
@@ -154,6 +155,7 @@ class Module:
         self.close()
 
     def _write(self, journal: Journal, bank_changes: BalanceChanges, batch: WriteBatch | None) -> None:
+        self._writes += 1
         self._ledger.store.write(journal.changes, batch)
         if self._bank is not None:
             self._bank.apply(bank_changes, batch)
@@ -165,22 +167,20 @@ class Module:
         two, and runs again.
         """
         while True:
-            state = self._committed_state()
+            with self._lock:  # held from the ledger's write until the bank has followed
+                state, writes = self._ledger.state(), self._writes
             try:
                 result = action(Transition(state.view, state.tip.height + 1, self.genesis, self._bank))
             except Refused:
-                if self._is_current(state):
+                if self._is_current(state, writes):
                     raise
             else:
-                if self._is_current(state):
+                if self._is_current(state, writes):
                     return result
 
-    def _is_current(self, state: State) -> bool:
-        return self._bank is None or self._committed_state().tip == state.tip
-
-    def _committed_state(self) -> State:
-        with self._lock:  # held from the ledger's write until the bank has followed
-            return self._ledger.state()
+    def _is_current(self, state: State, writes: int) -> bool:
+        """The count shows a block that came and was undone; the tip shows a batch that the host has since written."""
+        return self._bank is None or (writes == self._writes and self._ledger.state().tip == state.tip)
 
 
 def _open_store(location: Location | None, create: bool) -> Store:
