@@ -97,6 +97,8 @@ def bench_scale() -> None:
     small, large = replay(chain_file(200)), replay(chain_file(2000), repeats=2)
     detail = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
     report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small.seconds, "<= 1.25", detail)
+    v, rate = signature_rate(), 2000 * BETS_PER_BLOCK / large.seconds
+    report("verified replay of 1,000,000, in V", rate / v, ">= 1.0", f"{rate:,.0f} bets/s; V = {v:,.0f}/s")
     disk = sum(file.stat().st_size for file in LEDGER.iterdir()) / (2000 * BETS_PER_BLOCK)
     report(
         "peak MB over all processes, 1,000,000 bets",

@@ -46,7 +46,8 @@ def test_random_kills_resume_to_the_right_root_with_a_clean_audit(ask, capsys, t
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130)])
 def test_a_growing_chain_on_standard_input_is_committed_as_it_comes(ask, generated, root, tmp_path, stop, status):
     events, lines = tmp_path / "events", generated.read_bytes().splitlines(keepends=True)
-    arguments = "replay", "-", "--db", tmp_path / "db", "--events", events
+    arguments = "replay", "-", "--db", tmp_path / "db", "--events", events, "--jobs", 2
+    # Reading standard error to its end also shows that no worker outlives the parent.
     with start(*arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         for height, line in enumerate(lines[:4]):
             process.stdin.write(line + (lines[4][:50] if height == 3 else b""))

@@ -3,18 +3,13 @@
 Verdicts come back as values, in block order, so the first error is the same for any number of jobs.
 """
 
-import gc
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from multiprocessing.connection import wait
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from zbc_apps.blocks import Block, Header
+from zbc_apps.chain.workers import Workers
 from zbc_apps.errors import InputError
 from zbc_apps.genesis import Genesis
 from zbc_apps.transition import verify_seed
@@ -22,7 +17,7 @@ from zbc_apps.validator import Candidate, Inspection, inspect
 
 # Work is counted in signatures.
 _WORK_PER_PROOF = 16
-_WORK_PER_BATCH = 2000
+_WORK_PER_BATCH = 1000
 _BYTES_PER_WORK = 1000
 
 
@@ -55,11 +50,11 @@ _Results = list[tuple[list[Any], bool] | None]
 
 class CheckAhead:
     def __init__(self, genesis: Genesis, trust: bool, jobs: int) -> None:
+        """Make it before opening the ledger: a forked worker would inherit the ledger's files and lock."""
+        self.trust = trust
         self._genesis = genesis
-        self._trust = trust
         self._jobs = jobs
-        self._workers: ProcessPoolExecutor | None = None
-        self._worth_workers = False  # starting a process takes longer than a small chain does
+        self._workers = Workers(jobs) if jobs > 1 else None
 
     def check_now(self, block: Block, previous_seed: bytes) -> Verdicts:
         task = self._task(block, previous_seed)
@@ -92,7 +87,7 @@ class CheckAhead:
 
     def close(self) -> None:
         if self._workers:
-            self._workers.shutdown(cancel_futures=True)
+            self._workers.close()
 
     def _batches(self, blocks: Iterable[Block | None], is_known: Callable[[Block], bool]) -> Iterator[_Batch | None]:
         batch, work, previous_seed = _Batch([], []), 0, self._genesis.seed
@@ -105,7 +100,6 @@ class CheckAhead:
                     work += _WORK_PER_PROOF + len(block.transactions)
                     work += sum(map(len, block.transactions)) // _BYTES_PER_WORK
                 if block is None or work >= _WORK_PER_BATCH:
-                    self._worth_workers |= block is not None and any(batch.tasks)
                     yield batch
                     batch, work = _Batch([], []), 0
                 if block is None:
@@ -117,23 +111,15 @@ class CheckAhead:
 
     def _task(self, block: Block, previous_seed: bytes) -> _Task:
         games = self._genesis.rules_at(block.header.height).games
-        genesis_hash = None if self._trust else self._genesis.genesis_hash
+        genesis_hash = None if self.trust else self._genesis.genesis_hash
         return _Task(block.header, previous_seed, block.transactions, games, genesis_hash)
 
     def _submit(self, tasks: list[_Task | None]) -> Future[_Results]:
-        if self._jobs == 1 or not self._worth_workers or not any(tasks):
-            done = Future[_Results]()
-            done.set_result(_run_tasks(tasks))
-            return done
-        if self._workers is None:
-            # Spawned, not forked: a fork would inherit the open ledger and its lock.
-            self._workers = ProcessPoolExecutor(self._jobs, multiprocessing.get_context("spawn"), _start_worker)
-        # A worker starts inside `submit` and inherits this mask, so Ctrl-C reaches only the parent.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
+        if self._workers and any(tasks):
             return self._workers.submit(_run_tasks, tasks)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        done = Future[_Results]()
+        done.set_result(_run_tasks(tasks))
+        return done
 
 
 def _run_tasks(tasks: list[_Task | None]) -> _Results:
@@ -153,18 +139,3 @@ def _verdicts(task: _Task, result: tuple[list[Any], bool]) -> Verdicts:
     return Verdicts(
         [Candidate._make(each) if type(each) is tuple else each for each in plain], task.previous_seed, proved
     )
-
-
-def collect_garbage_rarely() -> None:
-    """For a process that only replays: it makes millions of short-lived tuples, and few cycles."""
-    gc.set_threshold(100_000)
-
-
-def _start_worker() -> None:
-    def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            wait([parent.sentinel])
-            os._exit(0)
-
-    collect_garbage_rarely()
-    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -19,29 +19,21 @@ from zbc_apps.validator import Fault
 
 
 class Replay:
-    def __init__(
-        self,
-        ledger: PoolLedger,
-        *,
-        trust: bool = False,
-        reorg: bool = False,
-        jobs: int = 1,
-        on_commit: OnCommit | None = None,
-    ) -> None:
+    def __init__(self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None) -> None:
         self.applied = self.skipped = self.verified = 0
         """Blocks that were new; that were held; and that were held on trust and are now checked."""
         self.first_applied: int | None = None
         self._ledger = ledger
-        self._trust = trust
+        self._trust = ahead.trust
         self._reorg = reorg
-        self._ahead = CheckAhead(ledger.genesis, trust, jobs)
+        self._ahead = ahead
         self._committer = Committer(ledger, on_commit)
         self._tip = ledger.state().tip
         self._previous: Header | None = None
 
     def run(self, blocks: Iterable[Block | None]) -> None:
         """None among the blocks is a pause: all before it is committed. So is all before an error."""
-        with closing(self._ahead), closing(self._committer) as committer:
+        with closing(self._committer) as committer:
             try:
                 for item in self._ahead.check(blocks, self._is_known):
                     if item is None:

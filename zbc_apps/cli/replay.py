@@ -12,10 +12,11 @@ import click
 
 from zbc_apps.audit.recorded import Divergence, Recording
 from zbc_apps.blocks import Block
-from zbc_apps.chain.ahead import collect_garbage_rarely
+from zbc_apps.chain.ahead import CheckAhead
 from zbc_apps.chain.committer import OnCommit
 from zbc_apps.chain.files import ChainReader
 from zbc_apps.chain.replay import Replay
+from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting
 from zbc_apps.cli.queries import pool_lines
@@ -29,6 +30,9 @@ from zbc_apps.inspector import available_cores
 from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.reader import Reader
+
+_SMALL_FILE = 2**17
+"""Below this size, workers take longer to start than they save."""
 
 
 @click.command()
@@ -68,12 +72,15 @@ def replay(
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         source = stack.enter_context(Source(chain))
         chain_reader = ChainReader(source)
+        if jobs is None:
+            jobs = 1 if source.size is not None and source.size < _SMALL_FILE else available_cores()
+        ahead = stack.enter_context(closing(CheckAhead(chain_reader.genesis, trust, jobs)))
         events_file = None if events is None else stack.enter_context(open_for_writing(events, "ab"))
         directory = db or stack.enter_context(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
         ledger = PoolLedger(OwnLevelDB(directory, create=True), chain_reader.genesis)
         stack.enter_context(closing(ledger.store))
         on_commit = None if events_file is None else _event_writer(events_file, ledger)
-        run = Replay(ledger, trust=trust, reorg=reorg, jobs=jobs or available_cores(), on_commit=on_commit)
+        run = Replay(ledger, ahead, reorg, on_commit)
         run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
 
         reader = Reader(ledger.state(), ledger.genesis)
