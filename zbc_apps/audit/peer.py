@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from zbc_apps import limits
 from zbc_apps.audit.vectors import Send
 from zbc_apps.errors import InputError, VerificationFailed, quoted
-from zbc_apps.formats.records import located, parse_json
+from zbc_apps.formats.record import located
+from zbc_apps.formats.records import parse_json
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.values import Fields
 

@@ -9,7 +9,8 @@ from zbc_apps.errors import InputError, NotFound, quoted
 from zbc_apps.events import EventKind
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
-from zbc_apps.formats.records import Record, located, read_file
+from zbc_apps.formats.record import Record, located
+from zbc_apps.formats.records import read_file
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.values import Fields
 from zbc_apps.reader import Reader

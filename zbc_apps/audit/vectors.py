@@ -10,14 +10,15 @@ from zbc_apps.crypto.signatures import verify_signature
 from zbc_apps.errors import AppsError, InputError, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
-from zbc_apps.formats.records import located, read_file
+from zbc_apps.formats.record import located
+from zbc_apps.formats.records import read_file
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.values import Fields
 from zbc_apps.games import GAMES, parse_ticket, read_ticket
 from zbc_apps.games.draw import draw, draw_preimage, splitmix64
 from zbc_apps.hashes import sha3
 from zbc_apps.integers import check_integer
-from zbc_apps.pipe import Session
+from zbc_apps.pipe.session import Session
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.transaction import parse_transaction, signing_digest, transaction_id
 

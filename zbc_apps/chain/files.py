@@ -17,11 +17,12 @@ from zbc_apps.blocks import Block
 from zbc_apps.errors import InputError
 from zbc_apps.formats.atomic import open_for_writing, replacing
 from zbc_apps.formats.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
-from zbc_apps.formats.records import located, parse_json, read_records
+from zbc_apps.formats.record import located
+from zbc_apps.formats.records import parse_json, read_records
 from zbc_apps.formats.source import Source, open_stream
 from zbc_apps.genesis import Genesis
 from zbc_apps.integers import MAX
-from zbc_apps.validator import Candidate, inspect
+from zbc_apps.validator import inspect
 
 
 class ChainReader:
@@ -52,7 +53,7 @@ class ChainReader:
     def _check_bet_sizes(self, block: Block) -> None:
         games = self.genesis.rules_at(block.header.height).games
         for transaction in block.transactions:
-            if len(transaction) > limits.BET_BYTES and isinstance(inspect(transaction, games, None), Candidate):
+            if len(transaction) > limits.BET_BYTES and inspect(transaction, games, None) is not None:
                 limits.check_bet_size(transaction)
 
 

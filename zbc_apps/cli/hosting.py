@@ -9,7 +9,7 @@ import click
 from zbc_apps.chain.files import read_genesis
 from zbc_apps.cli import options
 from zbc_apps.errors import InputError
-from zbc_apps.pipe import Pipe
+from zbc_apps.pipe.streams import Pipe
 
 
 @click.command()

@@ -10,7 +10,7 @@ from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
 from zbc_apps.formats.payload import parse_payload, read_transaction
-from zbc_apps.formats.records import located
+from zbc_apps.formats.record import located
 from zbc_apps.formats.replies import Json, pools_json, quote_json
 from zbc_apps.formats.source import read_text
 from zbc_apps.module import Module

@@ -18,7 +18,7 @@ from zbc_apps.crypto.signatures import Signer, scheme_of
 from zbc_apps.errors import InputError, LedgerBusy, Refused
 from zbc_apps.formats import values
 from zbc_apps.formats.payload import transaction_payload
-from zbc_apps.formats.records import located
+from zbc_apps.formats.record import located
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.source import read_text
 from zbc_apps.formats.values import Fields

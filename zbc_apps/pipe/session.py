@@ -1,24 +1,21 @@
-"""The module's operations as JSON requests and replies, for a host in any language. See `docs/pipe.md`."""
+"""The operations: a request in, a reply out."""
 
-import json
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any
 
-from zbc_apps import limits
 from zbc_apps.draft import BlockResult, Draft
-from zbc_apps.errors import AppsError, InputError, LimitExceeded, quoted
+from zbc_apps.errors import AppsError, InputError, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.atomic import replacing
 from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
 from zbc_apps.formats.failures import error_json
 from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.records import Inexact, located, parse_json
+from zbc_apps.formats.record import Inexact
 from zbc_apps.formats.replies import Json, bet_json, pools_json, quote_json, tip_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.integers import MAX, check_integer
 from zbc_apps.ledger.bank import BalanceChanges, Bank
-from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.module import Module
 
 PROTOCOL_VERSION = 1
@@ -165,50 +162,6 @@ class Session:
             raise InputError("a snapshot is imported into a directory: start the pipe with --db")
         with open(request.get("path", _path), "rb") as source:
             return Module.import_snapshot(self._directory, source, request.get("digest", values.data)).to_json()
-
-
-class Pipe:
-    """A session over two byte streams. It is also the host's bank, which it asks down the same streams."""
-
-    def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
-        self._requests = requests
-        self._replies = replies
-
-    def serve(self, directory: str | None) -> None:
-        session = Session(directory, self)
-        try:
-            while True:
-                try:
-                    if (request := self._receive()) is None:
-                        return
-                except InputError as error:
-                    self._send(error_json(error))
-                else:
-                    self._send(session.handle(request))
-        finally:
-            session.op_close()
-
-    def balance(self, account: bytes, token: int) -> int:
-        self._send({"ask": "balance", "account": account.hex(), "token": str(token)})
-        with located("the bank's answer"):
-            return check_integer("balance", Fields(self._receive()).get("balance", values.integer), 0)
-
-    def apply(self, changes: BalanceChanges, batch: WriteBatch | None) -> None:
-        """The host takes the changes from the reply."""
-
-    def _receive(self) -> Any:
-        while line := self._requests.readline(limits.RECORD_BYTES + 2):
-            if len(line) > limits.RECORD_BYTES + 1:
-                while line and not line.endswith(b"\n"):
-                    line = self._requests.readline(2**20)
-                raise LimitExceeded("the request is over the limit of 32 MiB")
-            if line.strip():
-                return parse_json(line)
-        return None
-
-    def _send(self, message: Json) -> None:
-        self._replies.write(json.dumps(message).encode() + b"\n")
-        self._replies.flush()
 
 
 def _holding(request: Fields) -> tuple[bytes, int]:
