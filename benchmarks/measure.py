@@ -28,11 +28,16 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+_signature_rates: list[float] = []
+
+
 def signature_rate() -> float:
-    """V: Ed25519 verifications a second by PyNaCl, on one thread."""
+    """V: Ed25519 verifications a second by PyNaCl, on one thread. It is the best yet, as a low V would flatter."""
     public_key, secret_key = crypto_sign_seed_keypair(bytes(32))
     signed = [crypto_sign(number.to_bytes(32), secret_key) for number in range(2000)]
-    return len(signed) / min(seconds(lambda: [crypto_sign_open(each, public_key) for each in signed]) for _ in range(8))
+    fastest = min(seconds(lambda: [crypto_sign_open(each, public_key) for each in signed]) for _ in range(8))
+    _signature_rates.append(len(signed) / fastest)
+    return max(_signature_rates)
 
 
 def proof_rate() -> float:

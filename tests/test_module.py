@@ -161,8 +161,10 @@ def test_a_signature_that_the_mempool_checked_is_not_checked_again(monkeypatch):
     monkeypatch.setattr(Ed25519, "verify", lambda *arguments: checked.append(1) or verify(*arguments))
     bets = [bet(stake=1, nonce=nonce) for nonce in range(64)]
     chain.module.pick(bets[:40], NOW)
-    chain.add(*bets)
-    assert len(checked) == 64
+    chain.add(*bets[:40])
+    assert len(checked) == 40
+    chain.add(*bets[40:50])
+    assert len(checked) == 50
 
 
 def test_the_first_bad_transaction_is_reported_whichever_thread_checks_it():

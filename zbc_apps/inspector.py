@@ -33,7 +33,10 @@ class Inspector:
         return inspection
 
     def inspect_all(self, transactions: Sequence[bytes], games: Mapping[int, str]) -> dict[bytes, Inspection]:
-        """Threads suffice here, as the signature libraries release the GIL."""
+        """Threads suffice here, as the signature libraries release the GIL.
+
+        Applying the block meanwhile would be slower: they would wait for the GIL after each signature.
+        """
         inspections: dict[bytes, Inspection] = {}
         for transaction in transactions:
             check_bytes("a transaction", transaction)
