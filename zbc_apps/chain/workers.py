@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -14,11 +13,12 @@ from typing import TypeVar
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
+_THREADS = "/proc/self/task"
+
 
 class Workers:
     def __init__(self, count: int) -> None:
-        # A fork saves each worker its imports, but is safe only on Linux and before any thread starts.
-        method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+        method = "fork" if _can_fork() else "spawn"  # a fork saves each worker its imports
         self._pool = ProcessPoolExecutor(count, multiprocessing.get_context(method), _start_worker)
         self.submit(int, 0)  # the first task is what forks them
 
@@ -37,6 +37,11 @@ class Workers:
 def collect_garbage_rarely() -> None:
     """For a process that only replays: it makes millions of short-lived tuples, and few cycles."""
     gc.set_threshold(100_000)
+
+
+def _can_fork() -> bool:
+    """It is safe only before any thread starts, a library's included, and only Linux can tell."""
+    return os.path.isdir(_THREADS) and len(os.listdir(_THREADS)) == 1
 
 
 def _start_worker() -> None:
