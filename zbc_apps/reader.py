@@ -13,6 +13,7 @@ from zbc_apps.genesis import Genesis
 from zbc_apps.history import Bet, History
 from zbc_apps.integers import MAX, check_integer
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import SealedBlock
 from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
 from zbc_apps.ledger.state import State
 from zbc_apps.quotes import PoolStatus, Quote
@@ -30,6 +31,10 @@ class Tip:
     root: bytes
 
 
+def _as_tip(block: SealedBlock) -> Tip:
+    return Tip(block.height, block.hash, block.timestamp, block.seed, block.root)
+
+
 class Reader:
     """Made by `Module.read`. Let go of it when done: LevelDB keeps old records for as long as it lives."""
 
@@ -40,7 +45,7 @@ class Reader:
 
     @property
     def tip(self) -> Tip:
-        return self.tip_at(self._state.tip.height)
+        return _as_tip(self._state.tip)
 
     @property
     def first_height(self) -> int:
@@ -49,12 +54,11 @@ class Reader:
 
     def tip_at(self, height: int) -> Tip:
         """What the tip was at an earlier height."""
-        block = self._state.block(self._held(height))
-        return Tip(block.height, block.hash, block.timestamp, block.seed, block.root)
+        return _as_tip(self._state.block(self._held(height)))
 
     def trusted_heights(self) -> list[tuple[int, int]]:
         """The first and last of each run of blocks whose signatures and proofs were not checked."""
-        return self._state.get(schema.TRUSTED) or []
+        return self._state.trusted_runs()
 
     def pool(self, token: int = ZBC) -> PoolStatus:
         return quotes.pool_status(self._state, self._genesis, token)

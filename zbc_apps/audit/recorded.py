@@ -33,15 +33,13 @@ class Recording:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.count = 0
         self._kinds: set[str] = set()
         self._first_height: int | None = None
         for _, record in self._records():
-            self.count += 1
             self._kinds.add(record.get("event", "payout"))
             if self._first_height is None:
                 self._first_height = record.get("height")
-        if not self.count:
+        if not self._kinds:
             raise InputError(f"{path} records no event or payout, so there is nothing to compare")
         if "payout" in self._kinds and len(self._kinds) > 1:
             raise InputError(f"{path} mixes events with payout records")

@@ -8,7 +8,6 @@ from zbc_apps.chain.ahead import CheckAhead, Verdicts
 from zbc_apps.chain.committer import Committer, OnCommit
 from zbc_apps.errors import InputError, InvalidBlock
 from zbc_apps.history import History
-from zbc_apps.ledger import schema
 from zbc_apps.ledger.journal import Journal
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.sealing import Settled, unsealed
@@ -67,7 +66,7 @@ class Replay:
         """Held, with nothing left to check."""
         if not self._holds(block.header):
             return False
-        trusted = State(self._committer.journal).get(schema.TRUSTED) or []
+        trusted = State(self._committer.journal).trusted_runs()
         return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
 
     def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:

@@ -99,7 +99,7 @@ def andar_bahar(server_seed: str, client_seed: str, commitment: bytes | None, no
     )
     summary |= {"boosts": played.boosts, "joker": joker, "race": race, "cards": played.cards, "winner": played.winner}
     rows = labelled(
-        ("Boosts", ", ".join(f"{bucket} x{factor}" for bucket, factor in played.boosts.items())),
+        ("Boosts", played.boost_text),
         ("Joker", joker),
         ("Andar", " ".join(race[::2])),
         ("Bahar", " ".join(race[1::2])),

@@ -58,7 +58,7 @@ def crash(file: str, scheme: str, salt: str | None, walk: bool, commitment: byte
     checked, not_checked = _coverage(games, check, name, salt)
     summary: Json = {"scheme": name, "games": rows, "skipped_lines": titles}
     if check.order:
-        summary |= {"link": check.order.link, "order": "newest first" if check.order.newest_first else "oldest first"}
+        summary |= {"link": check.order.link, "order": check.order.direction}
     if commitment is None or failure:
         not_checked.append("that the chain leads to a commitment published before play (--walk or --commitment)")
     elif (links := _walk(games, check, name, commitment, max_links)) is None:
@@ -85,8 +85,7 @@ def _coverage(
 ) -> tuple[list[str], list[str]]:
     checked, not_checked = [], []
     if check.order:
-        direction = "newest" if check.order.newest_first else "oldest"
-        checked.append(f"{len(games) - 1:,} links, hashed as {check.order.link}, {direction} first")
+        checked.append(f"{len(games) - 1:,} links, hashed as {check.order.link}, {check.order.direction}")
     elif len(games) == 1:
         not_checked.append("links, as there is one hash")
     if check.compared:

@@ -59,8 +59,8 @@ def commands() -> None:
     """Solo bets on the ZooBC blockchain: replay them, check them and price them."""
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:

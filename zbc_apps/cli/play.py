@@ -17,7 +17,7 @@ import click
 from zbc_apps.cli.output import bar, labelled
 from zbc_apps.errors import InputError
 from zbc_apps.fair.aliquot_table import AUTO_COLLECTS, STAKES, Round, Table
-from zbc_apps.games.aliquot import ROUNDS, STEPS, WEIGHTS, blocks, divisor_sum, score
+from zbc_apps.games.aliquot import ROUNDS, STEPS, WEIGHTS, blocks, credit, divisor_sum, score
 
 Choice = TypeVar("Choice")
 
@@ -94,7 +94,8 @@ def _screen(table: Table, message: str) -> list[str]:
     )
     board = ["Press enter to start a round."]
     if table.round:
-        board = [*_board(table.round), "", f"Collect now for {int(table.stake * table.round.quote + table.carry)}."]
+        offer, _ = credit(table.stake, table.round.quote, table.carry)
+        board = [*_board(table.round), "", f"Collect now for {offer}."]
     elif table.settled:
         ended, paid = table.settled
         verdict = (

@@ -23,6 +23,10 @@ class Order(NamedTuple):
     link: Link
     newest_first: bool
 
+    @property
+    def direction(self) -> str:
+        return "newest first" if self.newest_first else "oldest first"
+
     def newer_and_older(self, first: PastedGame, second: PastedGame) -> tuple[PastedGame, PastedGame]:
         return (first, second) if self.newest_first else (second, first)
 

@@ -72,8 +72,9 @@ def parse_ticket(words: str, plays: int = 1) -> Ticket:
 
 def find_game(words: str) -> Game:
     """The game that a bet's words start with."""
+    typed = f"{_normalise(words)} "
     for game in GAMES.values():
-        if f"{_normalise(words)} ".startswith(f"{_normalise(game.name)} "):
+        if typed.startswith(f"{_normalise(game.name)} "):
             return game
     raise InputError(f"{quoted(words)} names no game; the games are {', '.join(GAMES)}")
 

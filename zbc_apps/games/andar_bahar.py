@@ -49,6 +49,10 @@ class Round(NamedTuple):
     def bucket(self) -> str:
         return BUCKETS[(self.cards - 1) // 5]
 
+    @property
+    def boost_text(self) -> str:
+        return ", ".join(f"{bucket} x{factor}" for bucket, factor in self.boosts.items())
+
     def multiplier(self, bet: str) -> int:
         if bet == self.winner:
             return SIDE_PAYS[bet]
@@ -95,11 +99,11 @@ class AndarBahar(MultiplierWager):
 
     def outcome(self, word: int) -> Outcome:
         played = deal(word)
-        return {"cards": played.cards, "winner": played.winner, "boosts": _boost_text(played)}
+        return {"cards": played.cards, "winner": played.winner, "boosts": played.boost_text}
 
     def describe(self, word: int) -> str:
         played = deal(word)
-        return f"{played.winner} wins at card {played.cards}; boosts {_boost_text(played)}"
+        return f"{played.winner} wins at card {played.cards}; boosts {played.boost_text}"
 
     def chances(self) -> list[Chance]:
         factors = _boost_counts()[self.bet]
@@ -115,10 +119,6 @@ class AndarBahar(MultiplierWager):
     def _label(self, multiplier: int) -> str:
         factor = multiplier // {**SIDE_PAYS, **BUCKET_PAYS}[self.bet]
         return {0: "lose", 1: "win"}.get(factor, f"win, boosted x{factor}")
-
-
-def _boost_text(played: Round) -> str:
-    return ", ".join(f"{bucket} x{factor}" for bucket, factor in played.boosts.items())
 
 
 ANDAR_BAHAR = Game("andar-bahar", 1, "andar | bahar | 1-5 | 6-10 | ... | 41-45 | 46-49", lambda: map(AndarBahar, BETS))

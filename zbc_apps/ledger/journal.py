@@ -36,7 +36,7 @@ class Journal(Overlay):
             self.changes[schema.FLOOR.key()] = pack(height - self._depth)
             self.changes[schema.UNDO.key(height - self._depth)] = None
         if trusted:
-            runs = self._trusted_runs()
+            runs = self._state.trusted_runs()
             first = runs.pop()[0] if runs and runs[-1][1] == height - 1 else height
             self._set_trusted_runs([*runs, (first, height)])
 
@@ -66,14 +66,11 @@ class Journal(Overlay):
         self._untrust(height, height)
 
     def _untrust(self, low: int, high: int) -> None:
-        runs = self._trusted_runs()
+        runs = self._state.trusted_runs()
         pieces = [
             piece for first, last in runs for piece in ((first, min(last, low - 1)), (max(first, high + 1), last))
         ]
         self._set_trusted_runs([(first, last) for first, last in pieces if first <= last])
-
-    def _trusted_runs(self) -> list[tuple[int, int]]:
-        return self._state.get(schema.TRUSTED) or []
 
     def _set_trusted_runs(self, runs: list[tuple[int, int]]) -> None:
         self.changes[schema.TRUSTED.key()] = pack(runs) if runs else None

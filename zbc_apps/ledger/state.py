@@ -48,6 +48,9 @@ class State:
         except (KeyError, struct.error):
             raise StorageError.damage(f"the events of block {height} do not decode") from None
 
+    def trusted_runs(self) -> list[tuple[int, int]]:
+        return self.get(schema.TRUSTED) or []
+
     def pool(self, token: int) -> Pool:
         return self.get(schema.POOLS, token) or Pool()
 

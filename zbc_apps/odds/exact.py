@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from zbc_apps.games import GAMES, parse_ticket
@@ -19,29 +20,29 @@ class Odds:
     def of(cls, wager: Wager) -> "Odds":
         return cls(wager.name, wager.chances())
 
-    @property
+    @cached_property
     def rtp(self) -> Fraction:
         """The expected payout for a stake of 1, before rounding."""
         return self._moment(1)
 
-    @property
+    @cached_property
     def variance(self) -> Fraction:
         return self._moment(2) - self.rtp**2
 
-    @property
+    @cached_property
     def deviation(self) -> float:
         return math.sqrt(self.variance)
 
-    @property
+    @cached_property
     def top_payout(self) -> Fraction:
         return max(chance.payout for chance in self.chances)
 
-    @property
+    @cached_property
     def top_probability(self) -> Fraction:
         top = self.top_payout
         return sum((chance.probability for chance in self.chances if chance.payout == top), Fraction())
 
-    @property
+    @cached_property
     def loss_probability(self) -> Fraction:
         """Of getting back less than the stake."""
         return sum((chance.probability for chance in self.chances if chance.payout < 1), Fraction())

@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from zbc_apps import ZBC, Bet, NotFound, Refused, tools
 from zbc_apps.server.inputs import LARGEST_PAGE, Body, Cursor, Status, TheNode, read_bet_reference, read_hash
 from zbc_apps.server.mempool import Dropped, Waiting
-from zbc_apps.server.node import Node
 
 Json = dict[str, Any]
 
@@ -78,7 +77,7 @@ def submit_transaction(node: TheNode, body: Body) -> Json:
     except Refused as refusal:
         if refusal.code == "insufficient_balance":
             sender = bytes.fromhex(tools.transaction_payload(transaction)["sender_account_address"])
-            if not _account_exists(node, sender):
+            if not node.has_account(sender):
                 raise Refused(f"account does not exist: {refusal}", code=refusal.code) from None
         raise
     message = "accepted into the mempool" if is_new else "already known"
@@ -134,7 +133,7 @@ def latest_block(node: TheNode) -> Json:
 def get_account(node: TheNode, address: str) -> Json:
     """The ZBC balance; what is spendable leaves out the account's waiting bets."""
     account = tools.parse_address(address)
-    if not _account_exists(node, account):
+    if not node.has_account(account):
         raise NotFound("account not found: the account does not exist in this chain's built-in bank")
     balances, waiting = node.module.read().balances(account), node.mempool.waiting() if node.mempool else {}
     reserved = sum(entry.zbc_needed for entry in waiting.values() if entry.account == account)
@@ -195,8 +194,3 @@ def export_chain(node: TheNode) -> StreamingResponse:
     """The whole chain, as a file for `zbc-apps replay`."""
     lines = tools.chain_lines(node.module.genesis, node.module.read().blocks())
     return StreamingResponse(lines, media_type="application/jsonl")
-
-
-def _account_exists(node: Node, account: bytes) -> bool:
-    """The devnet has no transfers, so only the genesis makes accounts."""
-    return account in (node.module.genesis.balances or {})

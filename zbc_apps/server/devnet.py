@@ -25,6 +25,6 @@ def new_genesis() -> Genesis:
         seed=secrets.token_bytes(64),
         pool={ZBC: million},
         balances={signer.account: {ZBC: million} for signer in TEST_ACCOUNTS},
-        # Under `gross`, a lone developer's first win would wait for stakes that never come.
+        # An envelope would pay a lone developer's wins in instalments, or under `net` never in full.
         rules=Rules(envelope="none", extra_games={"plinko": 200, "andar-bahar": 201, "aliquot": 202}),
     )

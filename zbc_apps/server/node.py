@@ -37,6 +37,10 @@ class Node:
         """The next block's time, which may not be before the tip's."""
         return max(int(time.time()), self.module.tip.timestamp)
 
+    def has_account(self, account: bytes) -> bool:
+        """The devnet has no transfers, so only the genesis makes accounts."""
+        return account in (self.module.genesis.balances or {})
+
     def submit(self, transaction: bytes) -> tuple[bytes, bool]:
         """The transaction's hash, and whether it is new here."""
         if self.mempool is None:

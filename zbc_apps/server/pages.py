@@ -88,7 +88,7 @@ def search(node: TheNode, q: str = "") -> Response:
         if node.find(transaction_hash := read_hash(q)):
             return RedirectResponse(f"/bets/{transaction_hash.hex()}", 303)
         account = tools.parse_address(q)
-        if not node.page(account, None, None, None, 1).bets and account not in (node.module.genesis.balances or {}):
+        if not node.page(account, None, None, None, 1).bets and not node.has_account(account):
             raise NotFound(f"No transaction has the hash {transaction_hash.hex()}, and no account has that key.")
     with suppress(InputError):
         return RedirectResponse(f"/bets/{read_integer(q, 'an app id')}", 303)
