@@ -36,7 +36,7 @@ load: $(READY) ## 50 clients place 10,000 bets on a devnet
 	$(BIN)/python -m benchmarks.load
 
 kills: $(DEV_READY) ## Kill a replay at 200 random moments
-	KILLS=200 $(BIN)/pytest tests/chain/test_kills.py -k random_kills -s
+	KILLS=200 $(BIN)/pytest tests/replay/test_kills.py -k random_kills -s
 
 fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
 	$(INSTALL) atheris

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tests.commands import finish, read_lines
 from tests.server.devnet import Devnet, serving
-from zbc_apps.server.devnet import TEST_ACCOUNTS
+from zbc_apps.devnet.keys import TEST_ACCOUNTS
 
 _BETS = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")
 

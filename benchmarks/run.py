@@ -12,9 +12,9 @@ from benchmarks import workloads
 from benchmarks.measure import Run, command_seconds, proof_rate, run_watched, seconds, signature_rate
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
-from zbc_apps.amounts import COIN
-from zbc_apps.chain.signing import sign_bet
-from zbc_apps.inspector import available_cores
+from zbc_apps.devnet.signing import sign_bet
+from zbc_apps.host.inspector import available_cores
+from zbc_apps.primitives.amounts import COIN
 
 ZBC_APPS = Path(sys.executable).with_name("zbc-apps")
 LEDGER = DIRECTORY / "ledger"

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from tests import kit
 from zbc_apps import AppsError, Deposit, InputError, InvalidBlock, Module, Upgrade, read_blocks, read_genesis
-from zbc_apps.chain.files import write_chain
+from zbc_apps.consensus.validator import inspect
 from zbc_apps.crypto.signatures import Signer, scheme_of
+from zbc_apps.formats.chain_files import write_chain
 from zbc_apps.formats.payload import transaction_payload
 from zbc_apps.ledger.snapshot import import_snapshot
 from zbc_apps.ledger.store import MemoryStore, scan_all
-from zbc_apps.validator import inspect
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address, parse_address
 from zbc_apps.wire.transaction import Escrow, encode_transaction, parse_transaction

@@ -14,12 +14,12 @@ from pathlib import Path
 
 from cosmic_ray.work_db import use_db
 
-from zbc_apps.inspector import available_cores
+from zbc_apps.host.inspector import available_cores
 
 BUILD = Path("build/mutants")
 FILES = [
     *map(str, Path("zbc_apps/games").glob("*.py")),
-    *(f"zbc_apps/{name}.py" for name in ("validator", "hook", "transition")),
+    *(f"zbc_apps/consensus/{name}.py" for name in ("validator", "hook", "transition")),
 ]
 
 # Of cosmic-ray's eleven replacements for each operator, the nearest: a slip, not nonsense.
@@ -32,7 +32,7 @@ _EXCLUDED = [f"core/Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)", "core/R
 # Stops at the first failure, and tries the cases nearest to the mutated file first.
 _RUN_VECTORS = """
 import sys
-from zbc_apps.audit.vectors import load_cases, run_case, shipped_vectors
+from zbc_apps.conformance.vectors import load_cases, run_case, shipped_vectors
 hint = "chain" if sys.argv[1] in ("validator", "hook", "transition") else sys.argv[1]
 for case in sorted(load_cases(shipped_vectors()), key=lambda case: hint not in case.kind + case.name):
     if run_case(case):

@@ -8,9 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from zbc_apps.blocks import Block, Deposit, Header
-    from zbc_apps.chain.files import ChainWriter, read_blocks, read_genesis
-    from zbc_apps.draft import Admitted, BlockResult, Draft
     from zbc_apps.errors import (
         AppsError,
         InputError,
@@ -22,16 +19,20 @@ if TYPE_CHECKING:
         StorageError,
         VerificationFailed,
     )
-    from zbc_apps.events import Event, EventKind, NoOp
-    from zbc_apps.genesis import Genesis
-    from zbc_apps.history import Bet
+    from zbc_apps.formats.chain_files import ChainWriter, read_blocks, read_genesis
+    from zbc_apps.host.draft import Admitted, BlockResult, Draft
+    from zbc_apps.host.module import HostDatabase, Module
     from zbc_apps.ledger.bank import BalanceChanges, Bank
     from zbc_apps.ledger.snapshot import SnapshotInfo
     from zbc_apps.ledger.store import WriteBatch
-    from zbc_apps.module import HostDatabase, Module
-    from zbc_apps.quotes import PoolStatus, Quote
-    from zbc_apps.reader import Reader, Tip
-    from zbc_apps.rules import ZBC, Rules, Upgrade
+    from zbc_apps.primitives.amounts import ZBC
+    from zbc_apps.protocol.blocks import Block, Deposit, Header
+    from zbc_apps.protocol.events import Event, EventKind, NoOp
+    from zbc_apps.protocol.genesis import Genesis
+    from zbc_apps.protocol.parameters import Rules, Upgrade
+    from zbc_apps.queries.history import Bet
+    from zbc_apps.queries.quotes import PoolStatus, Quote
+    from zbc_apps.queries.reader import Reader, Tip
 
 __all__ = [
     "ZBC",
@@ -74,19 +75,20 @@ __all__ = [
 
 _HOMES = (
     "errors",
-    "blocks",
-    "events",
-    "rules",
-    "genesis",
+    "primitives.amounts",
+    "protocol.blocks",
+    "protocol.events",
+    "protocol.parameters",
+    "protocol.genesis",
     "ledger.store",
     "ledger.bank",
     "ledger.snapshot",
-    "history",
-    "quotes",
-    "reader",
-    "draft",
-    "module",
-    "chain.files",
+    "queries.history",
+    "queries.quotes",
+    "queries.reader",
+    "host.draft",
+    "host.module",
+    "formats.chain_files",
 )
 
 if not TYPE_CHECKING:  # or a misspelt name would pass the type checker

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from scripts.make_vectors import blocks, games, payouts, signatures, transactions
-from zbc_apps.audit.vectors import SCHEMA_VERSION
+from zbc_apps.conformance.vectors import SCHEMA_VERSION
 
 SUITES = {
     "draws": games.draws,

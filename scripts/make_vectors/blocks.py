@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from scripts.make_vectors.recording import Case, Script
 from tests.kit import ALICE, HOUSE, NOW, POOL, RIVAL, bet, flip, genesis
 from zbc_apps import ZBC, Deposit
-from zbc_apps.amounts import COIN
 from zbc_apps.formats.chain_records import block_record
-from zbc_apps.integers import MAX, MIN
+from zbc_apps.primitives.amounts import COIN
+from zbc_apps.primitives.integers import MAX, MIN
 
 
 def headers() -> Iterator[Case]:

@@ -6,8 +6,8 @@ from scripts.make_vectors.recording import Case, simple_case
 from zbc_apps.games import GAMES, parse_ticket
 from zbc_apps.games.andar_bahar import BOOST_DRAWS, RACES
 from zbc_apps.games.draw import WORDS, splitmix64
-from zbc_apps.hashes import sha512
-from zbc_apps.integers import MAX, MIN
+from zbc_apps.primitives.hashes import sha512
+from zbc_apps.primitives.integers import MAX, MIN
 
 _SCATTERED = (WORDS - 1, *splitmix64(1, 24))
 

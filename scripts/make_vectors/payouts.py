@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from scripts.make_vectors.recording import Case, Script
 from tests.kit import ALICE, ALICE_NODE, BOB, EXTRA_GAMES, HOUSE, HOUSE_KEY, POOL, RIVAL, app_id, bet, genesis
 from zbc_apps import ZBC, Deposit, Upgrade
-from zbc_apps.amounts import COIN
-from zbc_apps.chain.signing import Producer
+from zbc_apps.devnet.signing import Producer
 from zbc_apps.games import GAMES
+from zbc_apps.primitives.amounts import COIN
 from zbc_apps.wire.accounts import AccountType
 
 

@@ -9,7 +9,7 @@ from tests.kit import ALICE, BOB, FEE, GENESIS_HASH, NOW, app, bet, flip, with_h
 from zbc_apps.crypto import secp256k1, vrf
 from zbc_apps.crypto.curve25519 import ED25519
 from zbc_apps.crypto.signatures import Signer, scheme_of
-from zbc_apps.hashes import hash160, sha3, sha256
+from zbc_apps.primitives.hashes import hash160, sha3, sha256
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.address import format_address, zoobc_text
 from zbc_apps.wire.create_app import CREATE_APP

@@ -20,9 +20,9 @@ from tests.kit import (
     with_high_s,
 )
 from zbc_apps import ZBC, Deposit, Upgrade
-from zbc_apps.amounts import COIN
-from zbc_apps.hashes import sha3
-from zbc_apps.integers import MAX
+from zbc_apps.primitives.amounts import COIN
+from zbc_apps.primitives.hashes import sha3
+from zbc_apps.primitives.integers import MAX
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.transaction import Escrow
 

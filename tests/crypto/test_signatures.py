@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.kit import flip
 from zbc_apps import InputError
 from zbc_apps.crypto.signatures import Signer, scheme_of, verify_signature
-from zbc_apps.hashes import sha3
+from zbc_apps.primitives.hashes import sha3
 from zbc_apps.wire.accounts import AccountType
 
 SIGNING_TYPES = [kind for kind in AccountType if scheme_of(kind)]

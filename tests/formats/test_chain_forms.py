@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from tests.commands import finish, read_lines, write_lines
 from tests.kit import ALICE, Chain, bet, genesis
 from zbc_apps import ChainWriter, InputError, Upgrade, read_blocks, read_genesis
-from zbc_apps.chain.files import write_chain
 from zbc_apps.formats import values
+from zbc_apps.formats.chain_files import write_chain
 from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
 from zbc_apps.formats.payload import transaction_payload
-from zbc_apps.formats.records import read_records
-from zbc_apps.hashes import sha3
+from zbc_apps.formats.stream import read_records
+from zbc_apps.primitives.hashes import sha3
 from zbc_apps.tools import format_address, sign_bet
 
 JSON = st.recursive(

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from tests.commands import dump, finish
 from tests.kit import ALICE, NOW, Chain, bet, genesis
 from zbc_apps import HostDatabase, InputError, LedgerBusy, Module, StorageError
-from zbc_apps.integers import MAX, MIN
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.records import Debt, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.store import Overlay
+from zbc_apps.primitives.integers import MAX, MIN
 
 I64, TOTAL, BYTES = st.integers(MIN, MAX), st.integers(-(2**90), 2**90), st.binary(max_size=40)
 RECORDS = {

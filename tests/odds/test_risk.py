@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from tests.kit import HOUSE_KEY, POOL, Chain, app_id, bet, genesis
-from zbc_apps.amounts import COIN
 from zbc_apps.crypto.vrf import prove_seed
 from zbc_apps.games import parse_ticket
 from zbc_apps.odds.simulation import Arrivals, Pools
+from zbc_apps.primitives.amounts import COIN
 
 BLOCKS, PLACES, TRIALS = 60, 4, 3
 

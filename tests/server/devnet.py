@@ -8,7 +8,7 @@ import time
 from contextlib import closing, contextmanager
 
 from tests.commands import start
-from zbc_apps.server.devnet import TEST_ACCOUNTS
+from zbc_apps.devnet.keys import TEST_ACCOUNTS
 from zbc_apps.tools import sign_bet, transaction_payload
 
 

@@ -11,10 +11,10 @@ from tests.commands import dump, write_lines
 from tests.kit import ALICE, NOW, bet, genesis
 from tests.server.devnet import serving
 from zbc_apps import ZBC, LedgerBusy, Module
-from zbc_apps.amounts import COIN
+from zbc_apps.devnet import mempool
+from zbc_apps.devnet.keys import TEST_ACCOUNTS, TEST_KEYS
 from zbc_apps.formats.chain_records import genesis_record
-from zbc_apps.server import mempool
-from zbc_apps.server.devnet import TEST_ACCOUNTS, TEST_KEYS
+from zbc_apps.primitives.amounts import COIN
 from zbc_apps.tools import format_address, verify_receipt
 
 

@@ -1,1 +1,1 @@
-"""Checking: a ledger's invariants, a receipt, a node's records, and another implementation."""
+"""Checking a ledger's invariants, a receipt, and a node's records."""

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from zbc_apps.audit.tally import Tally
-from zbc_apps.events import Event, EventKind, next_root, pack_events
 from zbc_apps.games import read_ticket
-from zbc_apps.genesis import Genesis
-from zbc_apps.history import History
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, OpenBet, SealedBlock, Sighting
 from zbc_apps.ledger.schema import Table, key_integer
 from zbc_apps.ledger.state import State
-from zbc_apps.rules import ZBC
+from zbc_apps.primitives.amounts import ZBC
+from zbc_apps.protocol.events import Event, EventKind, next_root, pack_events
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.queries.history import History
 
 INVARIANTS = {
     "roots": "each block follows its parent, and its root follows from its events",

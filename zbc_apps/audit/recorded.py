@@ -6,14 +6,14 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.errors import InputError, NotFound, quoted
-from zbc_apps.events import EventKind
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
-from zbc_apps.formats.record import Record, located
-from zbc_apps.formats.records import read_file
+from zbc_apps.formats.parsed import Record, located
 from zbc_apps.formats.replies import Json
+from zbc_apps.formats.stream import read_file
 from zbc_apps.formats.values import Fields
-from zbc_apps.reader import Reader
+from zbc_apps.protocol.events import EventKind
+from zbc_apps.queries.reader import Reader
 
 _KINDS = {kind.name.lower() for kind in EventKind}
 _SETTLEMENT_KINDS = {"drawn", "paid"}

@@ -7,10 +7,10 @@ not with the chain.
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from zbc_apps.events import Event, EventKind
-from zbc_apps.genesis import Genesis
-from zbc_apps.rules import ZBC
-from zbc_apps.validator import Candidate
+from zbc_apps.consensus.validator import Candidate
+from zbc_apps.primitives.amounts import ZBC
+from zbc_apps.protocol.events import Event, EventKind
+from zbc_apps.protocol.genesis import Genesis
 
 
 @dataclass(slots=True)

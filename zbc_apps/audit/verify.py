@@ -3,19 +3,19 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from zbc_apps.consensus.validator import Candidate, Fault, inspect, is_timely
 from zbc_apps.crypto import vrf
 from zbc_apps.errors import InputError, VerificationFailed, quoted
-from zbc_apps.events import NoOp
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
 from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.records import parse_json
+from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.games import ZOOBC_GAMES, read_ticket
-from zbc_apps.history import Instalment
-from zbc_apps.receipts import RECEIPT_VERSION, DrawBlock, Facts, Receipt, write_receipt
-from zbc_apps.rules import Rules
-from zbc_apps.validator import Candidate, Fault, inspect, is_timely
+from zbc_apps.protocol.events import NoOp
+from zbc_apps.protocol.parameters import Rules
+from zbc_apps.queries.history import Instalment
+from zbc_apps.queries.receipts import RECEIPT_VERSION, DrawBlock, Facts, Receipt, write_receipt
 
 
 class Verified(NamedTuple):

@@ -7,9 +7,9 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
-from zbc_apps import limits
 from zbc_apps.errors import AppsError, InputError, LedgerBusy, NotFound, Refused, quoted
 from zbc_apps.formats.replies import Json
+from zbc_apps.primitives import limits
 
 _TIMEOUT_SECONDS = 30
 # ZooBC's nodes give no codes: their clients match these texts.

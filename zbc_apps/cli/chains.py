@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from zbc_apps.blocks import Block
-from zbc_apps.chain.files import write_chain
-from zbc_apps.chain.generate import ChainGenerator
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json
+from zbc_apps.devnet.generate import ChainGenerator
 from zbc_apps.errors import InputError
-from zbc_apps.genesis import Genesis
-from zbc_apps.limits import BLOCK_ITEMS
-from zbc_apps.module import Module
+from zbc_apps.formats.chain_files import write_chain
+from zbc_apps.host.module import Module
+from zbc_apps.primitives.limits import BLOCK_ITEMS
+from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.genesis import Genesis
 
 
 @click.command()

@@ -15,7 +15,7 @@ from zbc_apps.fair.crash_schemes import SCHEMES, find_scheme
 from zbc_apps.fair.hash_chain import LINKS, Link, earlier_hashes, links_to
 from zbc_apps.fair.pasted_games import PastedGame, read_games
 from zbc_apps.fair.seeds import tidy_hash_text
-from zbc_apps.formats.record import located
+from zbc_apps.formats.parsed import located
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.source import read_text
 from zbc_apps.games.game import hundredths

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 
 import click
 
-from zbc_apps.chain.files import read_genesis
 from zbc_apps.cli import options
 from zbc_apps.errors import InputError
+from zbc_apps.formats.chain_files import read_genesis
 from zbc_apps.pipe.streams import Pipe
 
 

@@ -11,10 +11,10 @@ from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.formats.atomic import replacing
 from zbc_apps.formats.replies import tip_json
 from zbc_apps.formats.source import open_stream
+from zbc_apps.host.module import Module
 from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.snapshot import SnapshotInfo
-from zbc_apps.module import Module
 
 
 @click.command(context_settings=options.NEGATIVE_ARGUMENTS)

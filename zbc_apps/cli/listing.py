@@ -10,15 +10,15 @@ from typing import get_args
 
 import click
 
-from zbc_apps.amounts import format_amount, format_token
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, reporting, table, wants_json
 from zbc_apps.formats.replies import BET_COLUMNS, Json, bet_json
 from zbc_apps.games import GAMES
-from zbc_apps.history import Status
-from zbc_apps.integers import MAX
-from zbc_apps.module import Module
+from zbc_apps.host.module import Module
 from zbc_apps.odds.realised import realised_returns
+from zbc_apps.primitives.amounts import format_amount, format_token
+from zbc_apps.primitives.integers import MAX
+from zbc_apps.queries.history import Status
 
 _ROWS_PER_TABLE = 1000
 _SPREADSHEET_DIGITS = 15

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import click
 
-from zbc_apps.amounts import format_amount, format_token, parse_amount
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
+from zbc_apps.formats.parsed import located
 from zbc_apps.formats.payload import parse_payload, read_transaction
-from zbc_apps.formats.record import located
 from zbc_apps.formats.replies import Json, pools_json, quote_json
 from zbc_apps.formats.source import read_text
-from zbc_apps.module import Module
+from zbc_apps.host.module import Module
+from zbc_apps.primitives.amounts import format_amount, format_token, parse_amount
 
 
 def _ask(url: str, path: str, **query: object) -> Json:

@@ -11,25 +11,25 @@ from typing import BinaryIO
 import click
 
 from zbc_apps.audit.recorded import Divergence, Recording
-from zbc_apps.blocks import Block
-from zbc_apps.chain.ahead import CheckAhead
-from zbc_apps.chain.committer import OnCommit
-from zbc_apps.chain.files import ChainReader
-from zbc_apps.chain.replay import Replay
-from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting
 from zbc_apps.cli.queries import pool_lines
 from zbc_apps.cli.story import tell_story
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.events import Event
 from zbc_apps.formats.atomic import open_for_writing
+from zbc_apps.formats.chain_files import ChainReader
 from zbc_apps.formats.replies import pools_json
 from zbc_apps.formats.source import Source
-from zbc_apps.inspector import available_cores
+from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.reader import Reader
+from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.events import Event
+from zbc_apps.queries.reader import Reader
+from zbc_apps.replay.ahead import CheckAhead
+from zbc_apps.replay.committer import OnCommit
+from zbc_apps.replay.run import Replay
+from zbc_apps.replay.workers import collect_garbage_rarely
 
 _SMALL_FILE = 2**17
 """Below this size, workers take longer to start than they save."""

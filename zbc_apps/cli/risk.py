@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import click
 
-from zbc_apps.amounts import COIN, format_amount, parse_amount
 from zbc_apps.cli.output import Report, progress, reporting, table
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games import parse_ticket
 from zbc_apps.odds.risk import MixEntry, Scenario, assess_risk
-from zbc_apps.rules import ENVELOPES, Rules
+from zbc_apps.primitives.amounts import COIN, format_amount, parse_amount
+from zbc_apps.protocol.parameters import ENVELOPES, Rules
 
 _DEFAULTS = Rules()
 _DEFAULT_MIX = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")

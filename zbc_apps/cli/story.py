@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from zbc_apps.amounts import format_amount, format_token
 from zbc_apps.cli.output import labelled, table
-from zbc_apps.receipts import Receipt
+from zbc_apps.primitives.amounts import format_amount, format_token
+from zbc_apps.queries.receipts import Receipt
 
 _HEADLINES = {
     "pending": "waiting for its draw",

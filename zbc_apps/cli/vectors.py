@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 import click
 
-from zbc_apps.audit.peer import Peer
-from zbc_apps.audit.vectors import Case, connect_here, load_cases, run_case, shipped_vectors
 from zbc_apps.cli.output import Report, printable, progress, reporting
+from zbc_apps.conformance.peer import Peer
+from zbc_apps.conformance.vectors import Case, connect_here, load_cases, run_case, shipped_vectors
 from zbc_apps.errors import VerificationFailed
 from zbc_apps.formats.atomic import replacing
 

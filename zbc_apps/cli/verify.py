@@ -2,17 +2,17 @@
 
 import click
 
-from zbc_apps.amounts import format_amount, parse_amount
 from zbc_apps.audit.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.cli.story import draw_rows, plays_table, tell_story
 from zbc_apps.errors import InputError
-from zbc_apps.formats.record import located
-from zbc_apps.formats.records import only_record, read_file
+from zbc_apps.formats.parsed import located
+from zbc_apps.formats.stream import only_record, read_file
 from zbc_apps.games import parse_ticket
-from zbc_apps.integers import check_integer
-from zbc_apps.receipts import draw_steps
+from zbc_apps.primitives.amounts import format_amount, parse_amount
+from zbc_apps.primitives.integers import check_integer
+from zbc_apps.queries.receipts import draw_steps
 
 
 @click.command()

@@ -6,7 +6,7 @@ import sr25519
 from nacl import bindings as sodium
 from nacl.exceptions import BadSignatureError
 
-from zbc_apps.hashes import blake2b
+from zbc_apps.primitives.hashes import blake2b
 
 _SIGNATURE_SIZE = 64
 

@@ -3,7 +3,7 @@
 from coincurve import PrivateKey, PublicKey, PublicKeyXOnly
 from coincurve.ecdsa import cdata_to_der, deserialize_compact
 
-from zbc_apps.hashes import hash160, keccak, sha256
+from zbc_apps.primitives.hashes import hash160, keccak, sha256
 
 ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _SEC1_SIZES = {b"\x02": 33, b"\x03": 33, b"\x04": 65}

@@ -15,7 +15,7 @@ from nacl.bindings import crypto_scalarmult_ed25519_base_noclamp as multiply_bas
 from nacl.bindings import crypto_scalarmult_ed25519_noclamp as multiply
 
 from zbc_apps.errors import InputError
-from zbc_apps.hashes import sha3, sha512
+from zbc_apps.primitives.hashes import sha3, sha512
 
 ORDER = 2**252 + 27742317777372353535851937790883648493
 PROOF_SIZE = 80

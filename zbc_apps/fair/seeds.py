@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.formats import values
-from zbc_apps.hashes import sha256
+from zbc_apps.primitives.hashes import sha256
 
 
 def encode_text(text: str) -> bytes:

@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from zbc_apps import limits
-from zbc_apps.blocks import Block, Deposit, Header
 from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.payload import read_transaction
 from zbc_apps.formats.values import Convert, Fields, Value
-from zbc_apps.genesis import Genesis
-from zbc_apps.rules import UPGRADABLE, Rules, Upgrade
+from zbc_apps.primitives import limits
+from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.protocol.parameters import UPGRADABLE, Rules, Upgrade
 
 _RULE_NAMES = tuple(asdict(Rules()))
 _NON_INTEGER_RULES: dict[str, Convert[Any]] = {

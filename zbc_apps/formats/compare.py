@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.formats import values
-from zbc_apps.formats.record import Inexact, located
+from zbc_apps.formats.parsed import Inexact, located
 
 
 class Difference(NamedTuple):

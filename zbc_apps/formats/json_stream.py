@@ -5,10 +5,10 @@ import re
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from zbc_apps import limits
 from zbc_apps.errors import InputError, LimitExceeded, quoted
-from zbc_apps.formats.record import Inexact, Record, located, too_deep, too_large, too_many, unique_keys
+from zbc_apps.formats.parsed import Inexact, Record, located, too_deep, too_large, too_many, unique_keys
 from zbc_apps.formats.source import Chunks
+from zbc_apps.primitives import limits
 
 _BETWEEN_RECORDS = re.compile(rb"[\s,\x1a\xef\xbb\xbf]*")  # the last three spell a byte-order mark
 _STRUCTURE = re.compile(rb'["\[\]{}]')

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgpack
 
-from zbc_apps import limits
 from zbc_apps.errors import InputError, LimitExceeded
-from zbc_apps.formats.record import Record, located, too_deep, too_large, too_many, unique_keys
+from zbc_apps.formats.parsed import Record, located, too_deep, too_large, too_many, unique_keys
 from zbc_apps.formats.source import Chunks
+from zbc_apps.primitives import limits
 
 _LONGEST_MSGPACK_ARRAY = 2**16
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from zbc_apps.errors import InputError
 from zbc_apps.formats import values
-from zbc_apps.formats.records import parse_json
+from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Convert, Fields
-from zbc_apps.hashes import sha3
-from zbc_apps.integers import check_integer
+from zbc_apps.primitives.hashes import sha3
+from zbc_apps.primitives.integers import check_integer
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.transaction import Escrow, Head, Tail, encode_transaction, parse_transaction
 

@@ -6,9 +6,9 @@ Ids, tokens and amounts are decimal strings, because JavaScript and jq round int
 from dataclasses import asdict
 from typing import Any
 
-from zbc_apps.history import Bet
-from zbc_apps.quotes import PoolStatus, Quote
-from zbc_apps.reader import Reader, Tip
+from zbc_apps.queries.history import Bet
+from zbc_apps.queries.quotes import PoolStatus, Quote
+from zbc_apps.queries.reader import Reader, Tip
 from zbc_apps.wire.address import format_address
 
 Json = dict[str, Any]

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO, Self
 
-from zbc_apps import limits
 from zbc_apps.errors import InputError, LimitExceeded
+from zbc_apps.primitives import limits
 
 Chunks = Iterator[bytes]
 

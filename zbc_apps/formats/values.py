@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.formats.record import Inexact
-from zbc_apps.integers import check_integer
+from zbc_apps.formats.parsed import Inexact
+from zbc_apps.primitives.integers import check_integer
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.address import parse_address
 

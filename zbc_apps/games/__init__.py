@@ -16,7 +16,7 @@ from zbc_apps.games.lottery import LOTTERY
 from zbc_apps.games.plinko import PLINKO
 from zbc_apps.games.roulette import ROULETTE
 from zbc_apps.games.slots import SLOTS
-from zbc_apps.integers import check_integer
+from zbc_apps.primitives.integers import check_integer
 
 ZOOBC_GAMES = {16: DICE, 17: COIN, 18: ROULETTE, 19: SLOTS, 20: LOTTERY, 21: CRASH}
 """By app type."""

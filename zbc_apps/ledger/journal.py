@@ -3,7 +3,6 @@
 from collections import Counter
 
 from zbc_apps.errors import InputError
-from zbc_apps.genesis import Genesis
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.codec import pack
@@ -11,6 +10,7 @@ from zbc_apps.ledger.records import Undo
 from zbc_apps.ledger.sealing import Settled
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay, View
+from zbc_apps.protocol.genesis import Genesis
 
 
 class Journal(Overlay):

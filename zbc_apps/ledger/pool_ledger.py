@@ -3,13 +3,13 @@
 from itertools import islice
 
 from zbc_apps.errors import InputError, NotFound
-from zbc_apps.genesis import Genesis
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.journal import Journal
 from zbc_apps.ledger.sealing import seal_genesis
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, Store, scan_all
+from zbc_apps.protocol.genesis import Genesis
 
 _KEYS_PER_WRITE = 20_000
 

@@ -9,10 +9,10 @@ from dataclasses import astuple
 from typing import Any, Generic, TypeVar
 
 from zbc_apps.errors import InputError, StorageError
-from zbc_apps.genesis import Genesis
 from zbc_apps.ledger.codec import unpack
 from zbc_apps.ledger.records import Debt, OpenBet, Pool, SealedBlock, Sighting, Undo, WindowShare
-from zbc_apps.rules import Rules, Upgrade
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.protocol.parameters import Rules, Upgrade
 
 FORMAT_VERSION = 1
 

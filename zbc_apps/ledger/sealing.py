@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from zbc_apps.blocks import Header
-from zbc_apps.events import Event, next_root, pack_events
-from zbc_apps.genesis import Genesis
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.bank import BalanceChanges, BuiltInFunds, Funds
 from zbc_apps.ledger.records import SealedBlock
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.working import ChangeSet, WorkingState
+from zbc_apps.protocol.blocks import Header
+from zbc_apps.protocol.events import Event, next_root, pack_events
+from zbc_apps.protocol.genesis import Genesis
 
 
 class Settled(NamedTuple):

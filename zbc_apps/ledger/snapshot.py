@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from zbc_apps.errors import InputError, StorageError, VerificationFailed
-from zbc_apps.genesis import Genesis
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import integer_bytes, pack, unpack
 from zbc_apps.ledger.pool_ledger import discard_import, holds_ledger, identity_records
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Store, scan_all
+from zbc_apps.protocol.genesis import Genesis
 
 MAGIC = b"zbc-apps snapshot\n"
 SNAPSHOT_VERSION = 1

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from zbc_apps.errors import StorageError
-from zbc_apps.events import Event, unpack_events
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, Pool, SealedBlock
 from zbc_apps.ledger.schema import KeyPart, Table, Value, key_integer
 from zbc_apps.ledger.store import View
+from zbc_apps.protocol.events import Event, unpack_events
 
 
 class State:

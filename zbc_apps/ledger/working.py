@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from zbc_apps.events import Event, EventKind
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import new_packer
 from zbc_apps.ledger.records import Debt, OpenBet, Sighting, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, View
+from zbc_apps.protocol.events import Event, EventKind
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from zbc_apps.games import Ticket, parse_ticket
-from zbc_apps.history import Bet
 from zbc_apps.odds.exact import Odds
+from zbc_apps.queries.history import Bet
 
 Z_95 = 1.959964
 

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from zbc_apps.errors import InputError
 from zbc_apps.games.game import Wager
-from zbc_apps.integers import MAX, MIN, check_integer
 from zbc_apps.odds.realised import Z_95
 from zbc_apps.odds.simulation import LARGEST_STAKE, Arrivals, Pools
-from zbc_apps.rules import Rules
+from zbc_apps.primitives.integers import MAX, MIN, check_integer
+from zbc_apps.protocol.parameters import Rules
 
 _LARGEST_POOL = 10**16
 """Leaves room for the simulation's 64-bit products."""

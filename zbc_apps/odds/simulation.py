@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zbc_apps.rules import Rules
+from zbc_apps.protocol.parameters import Rules
 
 Integers = NDArray[np.int64]
 

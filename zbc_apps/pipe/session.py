@@ -4,19 +4,19 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from zbc_apps.draft import BlockResult, Draft
 from zbc_apps.errors import AppsError, InputError, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.atomic import replacing
 from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
 from zbc_apps.formats.failures import error_json
+from zbc_apps.formats.parsed import Inexact
 from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.record import Inexact
 from zbc_apps.formats.replies import Json, bet_json, pools_json, quote_json, tip_json
 from zbc_apps.formats.values import Fields
-from zbc_apps.integers import MAX, check_integer
+from zbc_apps.host.draft import BlockResult, Draft
+from zbc_apps.host.module import Module
 from zbc_apps.ledger.bank import BalanceChanges, Bank
-from zbc_apps.module import Module
+from zbc_apps.primitives.integers import MAX, check_integer
 
 PROTOCOL_VERSION = 1
 _LONGEST_PAGE = 10_000

@@ -3,18 +3,18 @@
 import json
 from typing import Any, BinaryIO
 
-from zbc_apps import limits
 from zbc_apps.errors import InputError, LimitExceeded
 from zbc_apps.formats import values
 from zbc_apps.formats.failures import error_json
-from zbc_apps.formats.record import located
-from zbc_apps.formats.records import parse_json
+from zbc_apps.formats.parsed import located
 from zbc_apps.formats.replies import Json
+from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
-from zbc_apps.integers import check_integer
 from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.pipe.session import Session
+from zbc_apps.primitives import limits
+from zbc_apps.primitives.integers import check_integer
 
 
 class Pipe:

@@ -1,1 +1,1 @@
-"""A one-process devnet and bet explorer. It uses only `zbc_apps` and `zbc_apps.tools`, as any host would."""
+"""The HTTP API and the bet explorer. Like any host, they reach the module only through its public surface."""

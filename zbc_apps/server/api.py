@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 
 from zbc_apps import ZBC, Bet, NotFound, Refused, tools
+from zbc_apps.devnet.mempool import Dropped, Waiting
 from zbc_apps.server.inputs import LARGEST_PAGE, Body, Cursor, Status, TheNode, read_bet_reference, read_hash
-from zbc_apps.server.mempool import Dropped, Waiting
 
 Json = dict[str, Any]
 

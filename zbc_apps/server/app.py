@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from zbc_apps import AppsError, LedgerBusy, LimitExceeded, NotFound, StorageError
+from zbc_apps.devnet.node import Node, ReadOnly
 from zbc_apps.server import api, pages
 from zbc_apps.server.guard import Guard, error_response
-from zbc_apps.server.node import Node, ReadOnly
 
 _STATUSES = {ReadOnly: 403, NotFound: 404, LimitExceeded: 413, LedgerBusy: 503, StorageError: 503}
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Query, Request
 
 from zbc_apps import InputError
-from zbc_apps.server.node import Node
+from zbc_apps.devnet.node import Node
 
 LARGEST_PAGE = 200
 

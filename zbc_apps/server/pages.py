@@ -13,11 +13,11 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from zbc_apps import ZBC, AppsError, Bet, InputError, NotFound, PoolStatus, Reader, tools
+from zbc_apps.devnet.keys import TEST_ACCOUNTS
+from zbc_apps.devnet.mempool import Dropped
+from zbc_apps.devnet.node import Node
 from zbc_apps.server import pictures
-from zbc_apps.server.devnet import TEST_ACCOUNTS
 from zbc_apps.server.inputs import Cursor, Form, TheNode, read_bet_reference, read_hash, read_hex, read_integer
-from zbc_apps.server.mempool import Dropped
-from zbc_apps.server.node import Node
 
 _PAGE_SIZE = 25
 _CHART_BLOCKS = 200

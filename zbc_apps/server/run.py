@@ -12,10 +12,10 @@ from pathlib import Path
 import uvicorn
 
 from zbc_apps import Genesis, InputError, Module, NotFound
-from zbc_apps.server import mempool
+from zbc_apps.devnet import mempool
+from zbc_apps.devnet.keys import TEST_ACCOUNTS, TEST_KEYS, new_genesis
+from zbc_apps.devnet.node import Node
 from zbc_apps.server.app import create_app
-from zbc_apps.server.devnet import TEST_ACCOUNTS, TEST_KEYS, new_genesis
-from zbc_apps.server.node import Node
 from zbc_apps.tools import format_address
 
 

@@ -10,7 +10,7 @@ import base58
 from bech32m import codecs as bech32
 
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.hashes import blake2b, keccak, sha3
+from zbc_apps.primitives.hashes import blake2b, keccak, sha3
 from zbc_apps.wire.accounts import AccountType, check_account, is_account, split_account
 
 _LONGEST_TEXT = 256  # base58 takes quadratic time

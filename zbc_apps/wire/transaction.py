@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from zbc_apps.errors import InputError
-from zbc_apps.hashes import sha3
+from zbc_apps.primitives.hashes import sha3
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT
 
 DEFAULT_EXPIRY = 3600

@@ -1,0 +1,274 @@
+"""What a host relies on."""
+
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import plyvel
+import pytest
+
+import zbc_apps
+from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, Chain, app_id, bet, flip, genesis, twins
+from zbc_apps import (
+    ZBC,
+    HostDatabase,
+    InputError,
+    InvalidBlock,
+    LimitExceeded,
+    Module,
+    NotFound,
+    Refused,
+    Upgrade,
+    tools,
+)
+from zbc_apps.crypto.curve25519 import Ed25519
+from zbc_apps.primitives.amounts import COIN
+
+
+class DictBank:
+    def __init__(self, alice=0):
+        self.balances = Counter({(ALICE.account, ZBC): alice})
+
+    def balance(self, account, token):
+        return self.balances[account, token]
+
+    def apply(self, changes, batch):
+        self.balances.update(changes)
+
+
+@pytest.fixture
+def host_database(tmp_path):
+    with plyvel.DB(str(tmp_path), create_if_missing=True) as database:
+        yield database
+
+
+def test_the_public_surface_is_the_documented_one():
+    from tests.commands import PROJECT
+
+    manual = (PROJECT / "docs" / "embedding.md").read_text()
+    for module in (zbc_apps, tools):
+        assert [name for name in module.__all__ if getattr(module, name) is None or f"`{name}" not in manual] == []
+    assert not hasattr(zbc_apps, "Transition")
+
+
+def test_a_transfer_funds_a_later_bet_of_the_same_block():
+    chain = Chain(bank=(bank := DictBank()))
+    draft = chain.module.begin(chain.next_block().header)
+    with pytest.raises(Refused, match="insufficient balance"):
+        draft.check(bet())
+    draft.credit(ALICE.account, ZBC, COIN + FEE + 5)
+    assert draft.apply(bet()).app_id == app_id(bet())
+    with pytest.raises(Refused, match="insufficient balance"):
+        draft.debit(ALICE.account, ZBC, 6)
+    assert (draft.balance(ALICE.account, ZBC), draft.fees) == (5, FEE)
+    assert draft.end().balance_changes == {(ALICE.account, ZBC): 5}
+    assert bank.balance(ALICE.account, ZBC) == 0
+    draft.commit()
+    assert bank.balance(ALICE.account, ZBC) == 5
+
+
+def test_a_dropped_or_invalid_block_leaves_no_trace(host_database):
+    chain = Chain(location=HostDatabase(host_database, b"apps/"), bank=(bank := DictBank(alice=POOL)))
+    before = dict(host_database), dict(bank.balances)
+    dropped, invalid = (chain.module.begin(chain.next_block().header) for _ in range(2))
+    for draft in (dropped, invalid):
+        draft.apply(bet())
+    dropped.end()
+    dropped.drop()
+    with pytest.raises(InvalidBlock):
+        invalid.apply(flip(bet()))
+    for step in (dropped.commit, invalid.end, invalid.commit):
+        with pytest.raises(InputError, match="is dropped"):
+            step()
+    assert (dict(host_database), dict(bank.balances)) == before
+
+
+def test_the_hosts_batch_commits_both_or_neither(host_database):
+    chain = Chain(location=HostDatabase(host_database, b"apps/"))
+    before, block = dict(host_database), chain.next_block(bet())
+    batch = host_database.write_batch(transaction=True)
+    chain.module.apply_block(block, batch)
+    batch.clear()
+    assert (chain.module.tip.height, dict(host_database)) == (0, before)
+
+    with host_database.write_batch(transaction=True) as batch:
+        batch.put(b"host", b"1")
+        chain.module.apply_block(block, batch)
+        assert chain.module.tip.height == 0
+    assert chain.module.tip.height == 1
+    assert [key for key, _ in host_database if not key.startswith(b"apps/")] == [b"host"]
+
+    with host_database.write_batch(transaction=True) as batch:
+        batch.delete(b"host")
+        chain.module.rollback(0, batch)
+        assert chain.module.tip.height == 1
+    assert dict(host_database) == before
+
+
+def test_a_rollback_reverses_the_hosts_bank():
+    chain = Chain(genesis(envelope="none"), bank=(bank := DictBank(alice=POOL)))
+    chain.add(chain.lucky())
+    chain.idle()
+    assert bank.balance(ALICE.account, ZBC) == POOL - FEE + 98_000_000
+    assert chain.module.rollback(0) == {(ALICE.account, ZBC): FEE - 98_000_000}
+    assert bank.balance(ALICE.account, ZBC) == POOL
+
+
+def test_roots_are_the_same_with_any_bank():
+    chains = [Chain(), Chain(bank=DictBank(alice=POOL)), Chain(genesis(balances={ALICE.account: {ZBC: POOL}}))]
+    for chain in chains:
+        chain.add(chain.lucky(), bet(stake=0))
+        chain.idle(3)
+    assert len({chain.module.tip.root for chain in chains}) == 1
+
+
+def test_a_stale_draft_cannot_commit():
+    chain = Chain()
+    draft = chain.module.begin(chain.next_block().header)
+    draft.end()
+    chain.add(producer=RIVAL)
+    with pytest.raises(InputError, match="the tip has moved"):
+        draft.commit()
+
+
+def test_pick_is_cumulative():
+    chain = Chain(bank=DictBank(alice=2 * (COIN + FEE)))
+    candidates = [
+        bet(),
+        bet(),
+        b"\x01\0\0\0",
+        flip(bet(nonce=1)),
+        bet(stake=POOL),
+        bet(signer=BOB),
+        bet(nonce=2),
+        bet(nonce=3),
+    ]
+    assert chain.module.check(candidates[-1], NOW).app_id == app_id(candidates[-1])
+    assert chain.module.pick(candidates, NOW) == [bet(), bet(nonce=2)]
+    assert chain.pool().balance == POOL
+
+
+def test_admission_refuses_an_oversized_bet():
+    huge = tools.sign_bet(ALICE, Chain().genesis.genesis_hash, "slots", stake=1, timestamp=NOW, message=bytes(2**18))
+    with pytest.raises(LimitExceeded, match="256 KiB"):
+        Chain().module.check(huge, NOW)
+    assert Chain().module.pick([huge], NOW) == []
+
+
+def test_a_signature_that_the_mempool_checked_is_not_checked_again(monkeypatch):
+    chain, checked, verify = Chain(), [], Ed25519.verify
+    monkeypatch.setattr(Ed25519, "verify", lambda *arguments: checked.append(1) or verify(*arguments))
+    bets = [bet(stake=1, nonce=nonce) for nonce in range(64)]
+    chain.module.pick(bets[:40], NOW)
+    chain.add(*bets[:40])
+    assert len(checked) == 40
+    chain.add(*bets[40:50])
+    assert len(checked) == 50
+
+
+def test_the_first_bad_transaction_is_reported_whichever_thread_checks_it():
+    bets = [bet(stake=1, nonce=nonce) for nonce in range(64)]
+    bets[21], bets[40] = bets[0], flip(bets[40])
+    with pytest.raises(InvalidBlock, match=r"duplicate_transaction\): transaction 21"):
+        Chain().add(*bets)
+
+
+def test_other_threads_see_whole_blocks(tmp_path):
+    """Each block moves Alice's last coin to the pool or back, so half a block would show."""
+    chain = Chain(location=tmp_path, bank=DictBank(alice=COIN + FEE))
+    block, running = chain.next_block(bet()), True
+
+    def watch():
+        seen = set()
+        while running:
+            reader = chain.module.read()
+            seen.add((reader.tip.height, reader.pool().balance - POOL, len(list(reader.bets()))))
+            try:
+                chain.module.check(block.transactions[0], NOW)
+            except Refused as refusal:
+                seen.add(refusal.code)
+        return seen
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(2) as threads:
+        watchers = [threads.submit(watch) for _ in range(2)]
+        try:
+            for _ in range(100):
+                chain.module.apply_block(block, trust=True)
+                chain.module.rollback(0)
+        finally:
+            running = False
+            sys.setswitchinterval(interval)
+    assert set.union(*(each.result() for each in watchers)) <= {(0, 0, 0), (1, COIN, 1), "duplicate_transaction"}
+
+
+def test_a_check_that_straddles_a_block_is_made_again():
+    class InterruptedBank(DictBank):
+        def balance(self, account, token):
+            if pending:
+                chain.module.apply_block(pending.pop())
+            return super().balance(account, token)
+
+    chain = Chain(bank=InterruptedBank(alice=COIN + FEE))
+    pending = [chain.next_block(bet())]
+    with pytest.raises(Refused) as caught:
+        chain.module.check(bet(), NOW)
+    assert caught.value.code == "duplicate_transaction"
+
+
+def test_a_check_that_straddles_a_block_and_its_rollback_is_made_again():
+    class InterruptedBank(DictBank):
+        def balance(self, account, token):
+            if not pending:
+                return super().balance(account, token)
+            chain.module.apply_block(pending.pop())
+            spent = super().balance(account, token)
+            chain.module.rollback(0)
+            return spent
+
+    chain = Chain(bank=InterruptedBank(alice=COIN + FEE))
+    pending = [chain.next_block(bet())]
+    assert chain.module.check(bet(), NOW).app_id == app_id(bet())
+
+
+def test_a_ledger_opens_only_under_its_own_genesis(tmp_path):
+    start = genesis(upgrades=[Upgrade(1, envelope="net"), Upgrade(9, envelope="none")])
+    with Module(tmp_path, start) as module:
+        module.apply_block(HOUSE.produce(start, NOW))
+    for other, cause in (
+        (replace(start, pool={ZBC: 1}), "pool"),
+        (replace(start, rules=replace(start.rules, min_fee=1)), "rules"),
+        (replace(start, balances={}), "balances"),
+        (replace(start, upgrades=start.upgrades[1:]), "upgrades"),
+    ):
+        with pytest.raises(InputError, match=f"differs in {cause}$"):
+            Module(tmp_path, other)
+    rescheduled = replace(start, upgrades=[start.upgrades[0], Upgrade(2, min_fee=7)], pool={ZBC: POOL, 5: 0})
+    Module(tmp_path, rescheduled).close()
+    with Module(tmp_path) as module:
+        assert module.genesis.rules_at(9) == replace(start.rules, envelope="net", min_fee=7)
+
+
+def test_the_built_in_bank_and_the_hosts_exclude_each_other(tmp_path):
+    with pytest.raises(InputError, match="built-in bank"):
+        Module(tmp_path / "new", genesis(balances={}), bank=DictBank())
+    assert not (tmp_path / "new").exists()
+    chain = Chain(genesis(balances={}))
+    with pytest.raises(InputError, match="host's bank"):
+        chain.module.begin(chain.next_block().header).credit(ALICE.account, ZBC, 1)
+
+
+def test_bets_are_found_by_id_hash_account_and_height():
+    chain, (first, second) = Chain(), twins()
+    chain.add(bet(), first)
+    chain.add(second, bet(nonce=1))
+    reader = chain.module.read()
+    assert reader.bet(app_id(second)).transaction == first
+    assert chain.bet(second).noop is zbc_apps.NoOp.DUPLICATE_APP_ID
+    assert [each.transaction for each in reader.bets(ALICE.account, newest_first=True)] == [bet(nonce=1), bet()]
+    assert [each.transaction for each in reader.bets(first=2, last=2)] == [second, bet(nonce=1)]
+    for missing in (1, 2**70, bytes(32)):
+        with pytest.raises(NotFound):
+            reader.bet(missing)

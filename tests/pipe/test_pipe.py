@@ -1,0 +1,79 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.commands import finish, start
+from tests.kit import ALICE, FEE, NOW, Chain, app_id, bet, genesis
+from zbc_apps.formats.chain_records import block_record, genesis_record
+from zbc_apps.primitives.amounts import COIN
+
+ACCOUNT = {"account": ALICE.account.hex(), "token": "0"}
+
+
+@pytest.fixture
+def send(tmp_path):
+    """Talks to the real process, as a host whose bank holds 5 ZBC for everyone."""
+    with start("pipe", "--db", tmp_path / "db", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def exchange(op, answer=5 * COIN, **request):
+            message = {"op": op, **request}
+            while True:
+                process.stdin.write(json.dumps(message).encode() + b"\n")
+                process.stdin.flush()
+                reply = json.loads(process.stdout.readline())
+                if "ask" not in reply:
+                    return reply
+                assert reply == {"ask": "balance", **ACCOUNT}
+                message = {"balance": str(answer)}
+
+        yield exchange
+    assert process.returncode == 0
+
+
+def test_a_host_runs_blocks_over_its_own_bank(send, tmp_path):
+    chain = Chain()
+    root = chain.add(bet()).root.hex()
+    assert (
+        send("open", genesis=genesis_record(genesis()), host_bank=True, id=7).items()
+        >= {"id": 7, "protocol": 1}.items()
+    )
+    assert send("check", transaction=bet().hex(), now=NOW)["app_id"] == str(app_id(bet()))
+    assert send("check", answer=0, transaction=bet().hex(), now=NOW)["code"] == "insufficient_balance"
+    assert "the bank's answer" in send("check", answer="lots", transaction=bet().hex(), now=NOW)["error"]
+    assert send("pick", transactions=[bet().hex()] * 2, timestamp=NOW)["transactions"] == [bet().hex()]
+
+    for ending in ("drop", "commit"):
+        assert send("begin", block=block_record(chain.blocks[0]))["success"]
+        assert send("credit", **ACCOUNT, amount=3)["success"]
+        assert send("apply", transaction=bet().hex())["event"]["event"] == "stake"
+        assert send("debit", **ACCOUNT, amount=1)["success"]
+        assert send("balance", **ACCOUNT)["balance"] == str(4 * COIN - FEE + 2)
+        ended = send("end")
+        assert (ended["root"], ended["balance_changes"]) == (root, [{**ACCOUNT, "amount": str(2 - COIN - FEE)}])
+        assert send("pool")["height"] == 0
+        assert send(ending)["success"]
+
+    assert send("bet", app_id=app_id(bet()))["status"] == "pending"
+    assert len(send("bets", account=ALICE.account.hex())["bets"]) == 1
+    assert send("quote", bet="slots")["max_stake"] == "100100000"
+    exported = send("export_snapshot", path=str(tmp_path / "snapshot"))
+    assert send("rollback", height=0)["balance_changes"] == [{**ACCOUNT, "amount": str(COIN + FEE - 2)}]
+
+    requests = [
+        {"op": "import_snapshot", "path": str(tmp_path / "snapshot"), "digest": exported["digest"]},
+        {"op": "open"},
+    ]
+    replies = finish("pipe", input="\n".join(map(json.dumps, requests)).encode()).out.splitlines()
+    assert json.loads(replies[-1])["root"] == root
+
+
+def test_a_bad_request_gets_an_error_and_the_process_carries_on():
+    opening = json.dumps({"op": "open", "genesis": genesis_record(genesis())}).encode()
+    bad = [b"nonsense", b"[]", b"{", b"\xff\xfe", b"{}", b'{"op": "fly"}', b'{"op": "pool"}', b'{"op": 1, "id": 1.5}']
+    bad += [b"[" * 1000, b"x" * 2**25 + b"xx", b'{"op": "open", "protocol": 2}', b'{"op": "open"}']
+    after = [opening, b'{"op": "end"}', b'{"op": "rollback", "height": 1e3}', b'{"op": "export_snapshot", "path": "-"}']
+    output = finish("pipe", input=b"\n".join([*bad, b"", opening, *after, b'{"op": "pool"}']))
+    replies = [json.loads(line) for line in output.out.splitlines()]
+    assert [reply["success"] for reply in replies] == [False] * len(bad) + [True] + [False] * len(after) + [True]
+    assert output.status == 0

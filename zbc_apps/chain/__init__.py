@@ -1,1 +1,0 @@
-"""Whole chains: their files, their replay, and making them for a devnet."""

@@ -1,0 +1,1 @@
+"""Running the conformance vectors, here or on another implementation."""

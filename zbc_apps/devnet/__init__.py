@@ -1,0 +1,1 @@
+"""Making blocks: signing, generated chains, and a one-process node."""

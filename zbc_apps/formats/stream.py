@@ -1,0 +1,43 @@
+"""A stream of records in any form: JSON Lines, pretty-printed JSON, one JSON array, or msgpack."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from zbc_apps.errors import InputError
+from zbc_apps.formats.json_stream import JsonScanner
+from zbc_apps.formats.msgpack_stream import msgpack_records
+from zbc_apps.formats.parsed import Record, located
+from zbc_apps.formats.source import Chunks, Source, as_utf8, peek
+
+_MSGPACK_MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
+
+
+def read_records(chunks: Chunks) -> Iterator[Record | None]:
+    """None marks a pause in a pipe's input."""
+    start, chunks = peek(chunks)
+    if start and start[0] in _MSGPACK_MAPS:
+        yield from msgpack_records(chunks)
+    else:
+        yield from JsonScanner(as_utf8(chunks)).records()
+
+
+def read_file(path: str) -> Iterator[Record]:
+    with Source(path) as source, located(source.name):
+        for record in read_records(source.chunks()):
+            if record is not None:
+                yield Record(f"{source.name}: {record.place}", record.value)
+
+
+def parse_json(data: bytes) -> Any:
+    """The one JSON object in a request or a pasted text."""
+    return only_record(filter(None, JsonScanner(as_utf8(iter([data]))).records())).value
+
+
+def only_record(records: Iterable[Record]) -> Record:
+    stream = iter(records)
+    first = next(stream, None)
+    if first is None:
+        raise InputError("the input is empty; one JSON object was expected")
+    if second := next(stream, None):
+        raise InputError(f"{second.place}: a second record starts here; one JSON object was expected")
+    return first

@@ -1,0 +1,1 @@
+"""What a node embeds: the module, and a block in progress."""

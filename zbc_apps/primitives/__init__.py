@@ -1,0 +1,1 @@
+"""Integers, hashes, amounts and the limits on input."""

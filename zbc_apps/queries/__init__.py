@@ -1,0 +1,1 @@
+"""Questions about a ledger: bets, receipts, pools and quotes."""

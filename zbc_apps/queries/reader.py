@@ -1,0 +1,115 @@
+"""Queries. A reader sees one whole block, whatever is committed while it is in use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from zbc_apps.errors import InputError, NotFound
+from zbc_apps.games import parse_ticket
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import SealedBlock
+from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
+from zbc_apps.ledger.state import State
+from zbc_apps.primitives.amounts import ZBC
+from zbc_apps.primitives.integers import MAX, check_integer
+from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.events import Event
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.queries import quotes
+from zbc_apps.queries.history import Bet, History
+from zbc_apps.queries.quotes import PoolStatus, Quote
+from zbc_apps.queries.receipts import Receipt, receipt_for
+from zbc_apps.wire.accounts import check_account
+
+
+@dataclass(frozen=True, slots=True)
+class Tip:
+    height: int
+    hash: bytes
+    timestamp: int
+    seed: bytes
+    root: bytes
+
+
+def _as_tip(block: SealedBlock) -> Tip:
+    return Tip(block.height, block.hash, block.timestamp, block.seed, block.root)
+
+
+class Reader:
+    """Made by `Module.read`. Let go of it when done: LevelDB keeps old records for as long as it lives."""
+
+    def __init__(self, state: State, genesis: Genesis) -> None:
+        self._state = state
+        self._genesis = genesis
+        self._history = History(state, genesis)
+
+    @property
+    def tip(self) -> Tip:
+        return _as_tip(self._state.tip)
+
+    @property
+    def first_height(self) -> int:
+        """That of the block which the ledger starts from."""
+        return self._genesis.height
+
+    def tip_at(self, height: int) -> Tip:
+        """What the tip was at an earlier height."""
+        return _as_tip(self._state.block(self._held(height)))
+
+    def trusted_heights(self) -> list[tuple[int, int]]:
+        """The first and last of each run of blocks whose signatures and proofs were not checked."""
+        return self._state.trusted_runs()
+
+    def pool(self, token: int = ZBC) -> PoolStatus:
+        return quotes.pool_status(self._state, self._genesis, token)
+
+    def pools(self) -> list[PoolStatus]:
+        """Of each token that has had a deposit, in ascending order."""
+        return [self.pool(token) for token in self._state.pools()]
+
+    def pool_history(self, token: int = ZBC) -> Iterator[tuple[int, int, int]]:
+        """The height, the pool's balance and what it owed, for each block from the tip backwards."""
+        return self._history.pool_history(check_integer("token", token))
+
+    def quote(self, bet: str, *, token: int = ZBC, stake: int | None = None, plays: int = 1) -> Quote:
+        """The largest stake that a bet such as `roulette red` may have now, and what it would win."""
+        return quotes.quote(self._state, self._genesis, parse_ticket(bet, plays), token, stake)
+
+    def bet(self, reference: int | bytes) -> Bet:
+        """By app id or transaction hash."""
+        return self._history.find(reference)
+
+    def receipt(self, reference: int | bytes) -> Receipt:
+        return receipt_for(self._history, self.bet(reference))
+
+    def bets(
+        self, account: bytes | None = None, *, first: int = 0, last: int = MAX, newest_first: bool = False
+    ) -> Iterator[Bet]:
+        """The bets and paid no-ops mined from height `first` to `last`: everyone's, or one account's."""
+        if account is not None:
+            check_account("account", account)
+        return self._history.bets(account, first, last, newest_first)
+
+    def balances(self, account: bytes) -> dict[int, int]:
+        """By token, in the built-in bank."""
+        if self._genesis.balances is None:
+            raise InputError("this chain has no built-in bank: its balances are the host's")
+        held = self._state.scan(schema.BALANCES, check_account("account", account))
+        return {schema.key_integer(key): amount for key, amount in held}
+
+    def events(self, height: int) -> list[Event]:
+        return self._history.events(self._held(height))
+
+    def blocks(self, first: int = 0) -> Iterator[Block]:
+        """From `first` to the tip, with their solo transactions only. They replay to the same roots."""
+        heights = range(max(first, self._genesis.height + 1), self._state.tip.height + 1)
+        return map(self._history.block, heights)
+
+    def export_snapshot(self, out: BinaryIO | None) -> SnapshotInfo:
+        """Stream the state to `out`; with None, only work out its digest."""
+        return export_snapshot(self._state, out)
+
+    def _held(self, height: int) -> int:
+        if not self._genesis.height <= check_integer("height", height) <= self._state.tip.height:
+            raise NotFound(f"block {height} not found: the ledger holds {self._genesis.height} to {self.tip.height}")
+        return height

@@ -1,0 +1,154 @@
+"""A bet's receipt: JSON that holds all it takes to recompute the result with no ledger.
+
+`Facts` come from the chain, and `write_receipt` derives everything else from them. The verifier
+reads the facts back and writes the receipt again, so no field can be printed and left unchecked.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from zbc_apps.consensus.validator import NOOP_REASONS, Candidate
+from zbc_apps.games import Ticket, read_ticket
+from zbc_apps.games.draw import draw, draw_preimage
+from zbc_apps.ledger import schema
+from zbc_apps.primitives.amounts import format_amount
+from zbc_apps.protocol.events import NoOp
+from zbc_apps.queries.history import Bet, History, Instalment, status_of
+from zbc_apps.queries.quotes import pool_status
+from zbc_apps.wire.address import format_address
+
+RECEIPT_VERSION = 1
+
+Receipt = dict[str, Any]
+
+
+class DrawBlock(NamedTuple):
+    height: int
+    seed: bytes
+    previous_seed: bytes
+    proof: bytes | None
+    producer_key: bytes
+    producer_owner: bytes
+
+
+class Facts(NamedTuple):
+    genesis_hash: bytes
+    resolve_delay: int
+    app_type: int
+    transaction: bytes
+    bet: Candidate
+    height: int
+    timestamp: int
+    noop: NoOp | None
+    deferrals: Sequence[int]
+    """The heights at which the bettor's own node produced the block."""
+    draw: DrawBlock | None
+    instalments: Sequence[Instalment]
+
+
+def receipt_for(history: History, bet: Bet) -> Receipt:
+    state, genesis = history.state, history.genesis
+    drawn = None
+    if bet.drawn_at is not None:
+        block, previous = state.block(bet.drawn_at), state.block(bet.drawn_at - 1)
+        proof = state.get(schema.PROOFS, block.height)
+        drawn = DrawBlock(block.height, block.seed, previous.seed, proof, block.producer_key, block.producer_owner)
+    due = bet.height + genesis.rules.resolve_delay
+    facts = Facts(
+        genesis_hash=genesis.genesis_hash,
+        resolve_delay=genesis.rules.resolve_delay,
+        app_type=genesis.rules_at(bet.height).app_type(bet.game),
+        transaction=bet.transaction,
+        bet=history.candidate_at(bet.height, bet.position)[1],
+        height=bet.height,
+        timestamp=state.block(bet.height).timestamp,
+        noop=bet.noop,
+        deferrals=() if bet.noop else range(due, bet.drawn_at or state.tip.height + 1),
+        draw=drawn,
+        instalments=bet.instalments,
+    )
+    return write_receipt(facts) | {"note": _note(history, bet, facts)}
+
+
+def write_receipt(facts: Facts) -> Receipt:
+    bet, drawn = facts.bet, facts.draw
+    ticket = read_ticket(bet.game, bet.params)
+    winnings = ticket.winnings(bet.stake, drawn.seed, bet.app_id) if ticket and drawn else 0
+    paid = sum(instalment.amount for instalment in facts.instalments)
+    return {
+        "receipt_version": RECEIPT_VERSION,
+        "app_id": str(bet.app_id),
+        "status": status_of(facts.noop is not None, drawn is not None, winnings, paid),
+        "reason": facts.noop.code if facts.noop else None,
+        "game": bet.game,
+        "bet": ticket.wager.name if ticket else None,
+        "plays": ticket.plays if ticket else None,
+        "token": str(bet.token),
+        "stake": str(bet.stake),
+        "fee": str(bet.fee),
+        "winnings": str(winnings),
+        "paid": str(paid),
+        "owed": str(winnings - paid),
+        "account": bet.sender.hex(),
+        "address": format_address(bet.sender),
+        "genesis_hash": facts.genesis_hash.hex(),
+        "resolve_delay": facts.resolve_delay,
+        "app_type": facts.app_type,
+        "transaction": facts.transaction.hex(),
+        "transaction_hash": bet.hash.hex(),
+        "placed": {"height": facts.height, "timestamp": facts.timestamp},
+        "deferrals": list(facts.deferrals),
+        "draw": _draw_block(drawn) | draw_steps(ticket, bet.stake, drawn.seed, bet.app_id)
+        if ticket and drawn
+        else None,
+        "instalments": [{"height": height, "amount": str(amount)} for height, amount in facts.instalments],
+    }
+
+
+def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> dict[str, Any]:
+    """Each step from the seed to the winnings."""
+    words, play_stake, wager = draw(seed, app_id, ticket.plays), ticket.play_stake(stake), ticket.wager
+    # A game may carry fractions between plays, so a play wins what it adds to the total.
+    totals = [wager.winnings(play_stake, words[:count]) for count in range(len(words) + 1)]
+    return {
+        "seed": seed.hex(),
+        "hashed_bytes": draw_preimage(seed, app_id).hex(),
+        "r": str(words[0]),
+        "play_stake": str(play_stake),
+        "plays": [
+            {"word": str(word), "outcome": wager.outcome(word), "text": wager.describe(word), "winnings": str(b - a)}
+            for word, a, b in zip(words, totals, totals[1:], strict=False)
+        ],
+    }
+
+
+def _draw_block(block: DrawBlock) -> dict[str, Any]:
+    return {
+        "height": block.height,
+        "previous_seed": block.previous_seed.hex(),
+        "proof": None if block.proof is None else block.proof.hex(),
+        "producer_key": block.producer_key.hex(),
+        "producer_owner": block.producer_owner.hex(),
+    }
+
+
+def _note(history: History, bet: Bet, facts: Facts) -> str | None:
+    """Why the bet stands as it does, where that is not plain."""
+    if bet.noop:
+        return f"The fee was paid and no stake moved: {NOOP_REASONS[bet.noop]}."
+    if bet.status == "pending":
+        due = max(bet.height + facts.resolve_delay, history.state.tip.height + 1)
+        return f"It will be drawn in block {due}, or the first after it that the bettor's own node does not produce."
+    if bet.status == "owed":
+        pool = pool_status(history.state, history.genesis, bet.token)
+        limits = {
+            "gross": "the gross envelope lets a block pay only as much as was staked in the window",
+            "net": "the net envelope lets a block pay only the window's stakes less what was paid against them",
+            "none": "a block can pay only what the pool holds",
+        }
+        limit = limits["none" if pool.budget == pool.balance else pool.envelope]
+        return (
+            f"The rest is owed because {limit}. The next block can pay {format_amount(pool.budget, bet.token)} "
+            f"towards debts of {format_amount(pool.owed, bet.token)}, lowest app id first. A debt is never forfeited."
+        )
+    return None

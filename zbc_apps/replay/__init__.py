@@ -1,0 +1,1 @@
+"""Applying a whole chain in bulk."""

@@ -1,0 +1,127 @@
+"""Applying a chain to a ledger in bulk: skipping what it holds, and stopping or switching at a fork."""
+
+from collections.abc import Iterable
+from contextlib import closing
+
+from zbc_apps.consensus.transition import Transition, check_header, trust_seed
+from zbc_apps.consensus.validator import Fault
+from zbc_apps.errors import InputError, InvalidBlock
+from zbc_apps.ledger.journal import Journal
+from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.sealing import Settled, unsealed
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.store import View
+from zbc_apps.protocol.blocks import Block, Header
+from zbc_apps.queries.history import History
+from zbc_apps.replay.ahead import CheckAhead, Verdicts
+from zbc_apps.replay.committer import Committer, OnCommit
+
+
+class Replay:
+    def __init__(self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None) -> None:
+        self.applied = self.skipped = self.verified = 0
+        """Blocks that were new; that were held; and that were held on trust and are now checked."""
+        self.first_applied: int | None = None
+        self._ledger = ledger
+        self._trust = ahead.trust
+        self._reorg = reorg
+        self._ahead = ahead
+        self._committer = Committer(ledger, on_commit)
+        self._tip = ledger.state().tip
+        self._previous: Header | None = None
+
+    def run(self, blocks: Iterable[Block | None]) -> None:
+        """None among the blocks is a pause: all before it is committed. So is all before an error."""
+        with closing(self._committer) as committer:
+            try:
+                for item in self._ahead.check(blocks, self._is_known):
+                    if item is None:
+                        committer.flush()
+                    else:
+                        self._take(*item)
+                        committer.write_if_full()
+            except (InvalidBlock, InputError):
+                committer.flush()
+                raise
+            committer.flush()
+
+    def _take(self, block: Block, verdicts: Verdicts | None) -> None:
+        header = block.header
+        if self._is_known(block):
+            self.skipped += 1
+        elif self._holds(header):
+            self._verify_trusted(block, verdicts)
+        elif self._ledger.genesis.height < header.height <= self._tip.height:
+            self._switch_branch(block, verdicts)
+        else:
+            self._append(self._committer.journal, block, verdicts)
+        self._previous = header
+
+    def _holds(self, header: Header) -> bool:
+        if not self._ledger.genesis.height < header.height <= self._tip.height:
+            return False
+        return State(self._committer.journal).block(header.height).hash == header.hash
+
+    def _is_known(self, block: Block) -> bool:
+        """Held, with nothing left to check."""
+        if not self._holds(block.header):
+            return False
+        trusted = State(self._committer.journal).trusted_runs()
+        return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
+
+    def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
+        settled = self._settle(journal, block, verdicts)
+        journal.append(settled, self._trust)
+        self._tip = settled.block
+        self._committer.note(settled, sum(map(len, block.transactions)))
+        self.applied += 1
+        self.first_applied = min(self.first_applied or self._tip.height, self._tip.height)
+
+    def _settle(self, view: View, block: Block, verdicts: Verdicts | None) -> Settled:
+        header = block.header
+        verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
+        transition = Transition(view, header.height, self._ledger.genesis)
+        transition.begin(header, block.deposits, trust_seed if self._trust else verdicts.is_proved)
+        for position, transaction in enumerate(block.transactions):
+            transition.apply(header, position, transaction, verdicts.inspections[position])
+        return transition.end(header)
+
+    def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, height = block.header, block.header.height
+        if header.previous_hash != State(self._committer.journal).block(height - 1).hash:
+            if self._previous is None:
+                raise InputError(f"the file starts at height {height}, on a branch that forks below it", height=height)
+            if self._previous.height != height - 1:
+                raise InvalidBlock.at(height, "bad_height", f"it follows block {self._previous.height} in the file")
+            raise InvalidBlock.at(height, "bad_parent", f"its previous_hash is not {self._previous.hash.hex()}")
+        if not self._reorg:
+            raise InputError(
+                f"the chain forks from the ledger at height {height}; --reorg switches to it", height=height
+            )
+        # Apart from the main journal, so that an invalid first block leaves the old branch whole.
+        trial = Journal(self._committer.journal, self._ledger.genesis)
+        trial.roll_back(height - 1)
+        self._append(trial, block, verdicts)
+        self._committer.journal.changes.update(trial.changes)
+
+    def _verify_trusted(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, state = block.header, State(self._committer.journal)
+        parent = state.block(header.height - 1)
+        verdicts = verdicts or self._ahead.check_now(block, parent.seed)
+        check_header(header, parent, verdicts.is_proved)
+        solo = []
+        for position, inspection in enumerate(verdicts.inspections):
+            if isinstance(inspection, Fault):
+                raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
+            if inspection is not None:
+                solo.append(block.transactions[position])
+        # The hash is opaque, so it does not show that what was just checked is what was applied.
+        held = History(state, self._ledger.genesis).block(header.height)
+        if (unsealed(held.header), held.transactions, held.deposits) != (unsealed(header), solo, list(block.deposits)):
+            raise InputError(
+                f"block {header.height} has the hash of one that the ledger trusted, but other contents; "
+                "roll back below it, or replay into a new ledger",
+                height=header.height,
+            )
+        self._committer.journal.mark_verified(header.height, header.proof or b"")
+        self.verified += 1
