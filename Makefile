@@ -1,11 +1,10 @@
-PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 ZBC_APPS := $(BIN)/zbc-apps
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: demo serve test lint vectors bench kills load fuzz mutants wheel-check lock clean
+.PHONY: demo serve test test-newest lint vectors bench kills load fuzz mutants wheel-check lock clean
 
 demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 	rm -rf build/demo && mkdir -p build/demo
@@ -19,6 +18,9 @@ serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080
 
 test: $(DEV_READY)
 	$(BIN)/pytest --numprocesses auto
+
+test-newest: $(DEV_READY) ## Run the consensus and ledger tests on the newest supported Python
+	scripts/test_newest.sh
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .
@@ -47,19 +49,19 @@ mutants: $(READY) ## Count the mutants of the rules that the vectors catch
 	$(INSTALL) cosmic-ray
 	$(BIN)/python -m scripts.mutants
 
-wheel-check: $(DEV_READY) ## Install from a wheel and from git, and run outside the checkout
+wheel-check: $(DEV_READY) ## Resolve wheels for every platform; install the package, and run it outside the checkout
+	scripts/check_wheels.sh
 	scripts/check_install.sh
 
-lock: $(READY)
-	$(INSTALL) uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+lock: $(DEV_READY)
+	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
 		--extra server --group dev pyproject.toml --output-file requirements.lock
 
 clean:
 	rm -rf .venv build dist
 
 $(READY): pyproject.toml requirements.lock
-	$(PYTHON) -m venv .venv
+	@python=$$(scripts/find_python.sh $(PYTHON)) && echo "Setting up .venv with $$python" && "$$python" -m venv --clear .venv
 	$(INSTALL) --constraint requirements.lock --editable '.[server]'
 	$(BIN)/python -m compileall -q zbc_apps
 	touch $@

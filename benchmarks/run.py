@@ -14,6 +14,7 @@ from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time
 from zbc_apps import Module, Rules
 from zbc_apps.devnet.signing import sign_bet
 from zbc_apps.host.inspector import available_cores
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.primitives.amounts import COIN
 
 ZBC_APPS = Path(sys.executable).with_name("zbc-apps")
@@ -109,7 +110,7 @@ def bench_scale() -> None:
     with Module(LEDGER) as module:
         app_id = next(module.read().bets(first=1000)).app_id
     commands = {
-        "baseline": [sys.executable, "-c", "import nacl.bindings, plyvel"],
+        "baseline": [sys.executable, "-c", f"import nacl.bindings, {plyvel.__name__}"],
         "--help": [ZBC_APPS, "--help"],
         "bet": [ZBC_APPS, "bet", app_id, "--db", LEDGER],
     }

@@ -9,7 +9,6 @@ import sys
 from hashlib import sha3_256
 from pathlib import Path
 
-import plyvel
 from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
@@ -26,6 +25,11 @@ from zbc_apps import (
     WriteBatch,
 )
 from zbc_apps.tools import Producer, Signer, format_amount, parse_amount, sign_bet
+
+try:
+    import plyvel
+except ModuleNotFoundError:  # where plyvel has no wheel, its fork is installed
+    import plyvel_next as plyvel
 
 TRANSFER = struct.Struct("<I36s36sQ")  # this host's own transaction: type 1, from, to, amount; then a signature
 TREASURY, ALICE = Signer(b"t" * 32), Signer(b"a" * 32)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import plyvel
+from zbc_apps.ledger.binding import plyvel
 
 ZBC_APPS = [sys.executable, "-m", "zbc_apps"]
 PROJECT = Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from coincurve import PrivateKey
+from btclib_secp256k1 import dsa, keys
 
 from scripts.make_vectors.recording import Case, simple_case
 from tests.kit import ALICE, BOB, FEE, GENESIS_HASH, NOW, app, bet, flip, with_high_s
@@ -69,15 +69,14 @@ def _malleable() -> Iterator[Case]:
     yield _signature("ethereum: v as 0 or 1", good[:-1] + bytes([good[-1] - 27]), False)
     good = bet(signer=Signer(_KEY, AccountType.P2WPKH))
     yield _signature("bitcoin: high s", good[:-32] + (secp256k1.ORDER - int.from_bytes(good[-32:])).to_bytes(32), False)
-    key = PrivateKey(_KEY)
-    uncompressed = key.public_key.format(compressed=False)
+    uncompressed = keys.pubkey_from_prvkey(_KEY, compressed=False)
     hybrid = bytes([6 + uncompressed[-1] % 2]) + uncompressed[1:]
     for name, public_key, valid, basis in (
         ("an uncompressed", uncompressed, True, "published"),
         ("a hybrid", hybrid, False, "chosen"),
     ):
         unsigned = _unsigned(AccountType.P2PKH.account(hash160(public_key)))
-        r_and_s = key.sign_recoverable(sha256(signing_digest(GENESIS_HASH, unsigned)))[:64]
+        r_and_s = dsa.sign(sha256(sha256(signing_digest(GENESIS_HASH, unsigned))), _KEY, compact=True)
         yield _signature(f"bitcoin: {name} key", unsigned + b"\x41\x00" + public_key + r_and_s, valid, basis)
 
 

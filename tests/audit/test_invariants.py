@@ -1,11 +1,11 @@
 import shutil
 from dataclasses import replace
 
-import plyvel
 import pytest
 
 from tests.kit import flip
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.codec import pack
 
 DAMAGE = [

@@ -5,7 +5,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import plyvel
 import pytest
 
 import zbc_apps
@@ -23,6 +22,7 @@ from zbc_apps import (
     tools,
 )
 from zbc_apps.crypto.curve25519 import Ed25519
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.primitives.amounts import COIN
 
 

@@ -1,7 +1,6 @@
 import io
 from dataclasses import replace
 
-import plyvel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +9,7 @@ from tests.commands import dump, finish, read_lines, write_lines
 from tests.kit import ALICE, POOL, Chain, bet, flip, genesis
 from zbc_apps import ZBC, HostDatabase, InputError, Module, NotFound, Upgrade, VerificationFailed
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.snapshot import import_snapshot
 from zbc_apps.ledger.store import MemoryStore, scan_all

@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 
-import plyvel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ from tests.commands import dump, finish
 from tests.kit import ALICE, NOW, Chain, bet, genesis
 from zbc_apps import HostDatabase, InputError, LedgerBusy, Module, StorageError
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.records import Debt, OpenBet, Pool, SealedBlock, Sighting, WindowShare

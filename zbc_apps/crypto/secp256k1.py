@@ -1,7 +1,6 @@
 """The schemes on secp256k1: Ethereum's recovery, Bitcoin's ECDSA and Taproot's Schnorr."""
 
-from coincurve import PrivateKey, PublicKey, PublicKeyXOnly
-from coincurve.ecdsa import cdata_to_der, deserialize_compact
+from btclib_secp256k1 import dsa, keys, recovery, ssa, xonly
 
 from zbc_apps.primitives.hashes import hash160, keccak, sha256
 
@@ -11,43 +10,39 @@ _FIRST_V = 27
 
 
 def _has_low_s(r_and_s: bytes) -> bool:
-    """Anyone can turn s into its negative, and so give a signed bet a second hash."""
+    """Anyone can turn s into its negative, and so give a signed bet a second hash. Recovery would accept both."""
     return int.from_bytes(r_and_s[32:64]) <= ORDER // 2
 
 
 class Ethereum:
     def payload(self, key: bytes) -> bytes:
-        return self._payload_of(PublicKey.from_secret(key))
+        return self._payload_of(keys.pubkey_from_prvkey(key, compressed=False))
 
     def sign(self, key: bytes, digest: bytes) -> bytes:
-        signature = PrivateKey(key).sign_recoverable(digest, hasher=keccak)
-        return signature[:64] + bytes([_FIRST_V + signature[64]])
+        r_and_s, recovery_id = recovery.sign(keccak(digest), key)
+        return r_and_s + bytes([_FIRST_V + recovery_id])
 
     def verify(self, payload: bytes, digest: bytes, signature: bytes) -> bool:
         if len(signature) != 65 or signature[64] - _FIRST_V not in (0, 1) or not _has_low_s(signature):
             return False
-        recoverable = signature[:64] + bytes([signature[64] - _FIRST_V])
         try:
-            public_key = PublicKey.from_signature_and_message(recoverable, digest, hasher=keccak)
+            public_key = recovery.recover(keccak(digest), signature[:64], signature[64] - _FIRST_V, compressed=False)
         except ValueError:
             return False
         return self._payload_of(public_key) == payload
 
     @staticmethod
-    def _payload_of(public_key: PublicKey) -> bytes:
-        return keccak(public_key.format(compressed=False)[1:])[-20:]
+    def _payload_of(uncompressed_key: bytes) -> bytes:
+        return keccak(uncompressed_key[1:])[-20:]
 
 
 class Bitcoin:
-    """coincurve applies SHA-256 once more to what it is given, which makes the double hash."""
-
     def payload(self, key: bytes) -> bytes:
-        return self._payload_of(PublicKey.from_secret(key).format())
+        return self._payload_of(keys.pubkey_from_prvkey(key))
 
     def sign(self, key: bytes, digest: bytes) -> bytes:
-        private_key = PrivateKey(key)
-        public_key = private_key.public_key.format()
-        return len(public_key).to_bytes(2, "little") + public_key + private_key.sign_recoverable(sha256(digest))[:64]
+        public_key = keys.pubkey_from_prvkey(key)
+        return len(public_key).to_bytes(2, "little") + public_key + dsa.sign(sha256(sha256(digest)), key, compact=True)
 
     def verify(self, payload: bytes, digest: bytes, signature: bytes) -> bool:
         key_size, public_key, r_and_s = int.from_bytes(signature[:2], "little"), signature[2:-64], signature[-64:]
@@ -56,7 +51,7 @@ class Bitcoin:
         if self._payload_of(public_key) != payload or not _has_low_s(r_and_s):
             return False
         try:
-            return PublicKey(public_key).verify(cdata_to_der(deserialize_compact(r_and_s)), sha256(digest))
+            return dsa.verify(sha256(sha256(digest)), public_key, r_and_s, compact=True)
         except ValueError:
             return False
 
@@ -75,14 +70,14 @@ class Taproot:
     """The private key is that of the output key: any tweak is already in it."""
 
     def payload(self, key: bytes) -> bytes:
-        return PublicKeyXOnly.from_secret(key).format()
+        return xonly.from_prvkey(key)[0]
 
     def sign(self, key: bytes, digest: bytes) -> bytes:
         # Fixed auxiliary bytes, which BIP-340 allows, make generated chains repeatable.
-        return PrivateKey(key).sign_schnorr(digest, aux_randomness=bytes(32))
+        return ssa.sign(digest, key, aux_rand32=bytes(32))
 
     def verify(self, payload: bytes, digest: bytes, signature: bytes) -> bool:
         try:
-            return len(signature) == 64 and PublicKeyXOnly(payload).verify(signature, digest)
+            return ssa.verify(digest, payload, signature)
         except ValueError:
             return False

@@ -8,9 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import plyvel
-
 from zbc_apps.errors import AppsError, InputError, LedgerBusy, NotFound, StorageError
+from zbc_apps.ledger.binding import error_classes, plyvel
 from zbc_apps.ledger.store import Changes, View, WriteBatch
 
 _OPTIONS = {
@@ -59,7 +58,7 @@ class SharedLevelDB:
             self._check_writable()
             try:
                 batch.write()
-            except plyvel.Error as error:
+            except error_classes() as error:
                 self._write_failed = True
                 raise _translate(error) from error
 
@@ -105,7 +104,7 @@ class OwnLevelDB(SharedLevelDB):
             _check_contents(path, create)
             try:
                 database = plyvel.DB(os.fsencode(path.resolve()), create_if_missing=create, **_OPTIONS)
-            except plyvel.Error as error:
+            except error_classes() as error:
                 raise (_busy(path) if _text(error).startswith("IO error: lock") else _translate(error)) from error
             on_failure.pop_all()
         super().__init__(database, b"")
@@ -149,7 +148,7 @@ class _Snapshot:
     def get(self, key: bytes) -> bytes | None:
         try:
             value: bytes | None = self._snapshot.get(self._prefix + key, verify_checksums=True)
-        except (plyvel.Error, RuntimeError) as error:
+        except _read_errors() as error:
             raise _translate(error) from error
         return value
 
@@ -162,7 +161,7 @@ class _Snapshot:
             with records:
                 for key, value in records:
                     yield key[len(prefix) :], value
-        except (plyvel.Error, RuntimeError) as error:
+        except _read_errors() as error:
             raise _translate(error) from error
 
 
@@ -202,6 +201,10 @@ def _text(error: Exception) -> str:
 def _translate(error: Exception) -> AppsError:
     if isinstance(error, RuntimeError):
         return InputError("the ledger is closed")
-    if isinstance(error, plyvel.IOError):
+    if isinstance(error, error_classes("IOError")):
         return StorageError(f"the disk failed ({_text(error)}). Committed blocks are safe: fix it, then reopen")
     return StorageError.damage(_text(error))
+
+
+def _read_errors() -> tuple[type[Exception], ...]:
+    return (*error_classes(), RuntimeError)

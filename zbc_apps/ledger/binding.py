@@ -1,0 +1,18 @@
+"""The Python binding of LevelDB: plyvel, or its fork plyvel-next where plyvel has no wheel.
+
+The two have the same interface and file format, but each has exception classes of its own.
+"""
+
+import sys
+
+try:
+    import plyvel
+except ModuleNotFoundError:
+    import plyvel_next as plyvel
+
+__all__ = ["error_classes", "plyvel"]
+
+
+def error_classes(name: str = "Error") -> tuple[type[Exception], ...]:
+    """The class of that name in each binding that is loaded, since a host may have opened its database with either."""
+    return tuple(getattr(sys.modules[each], name) for each in ("plyvel", "plyvel_next") if sys.modules.get(each))
