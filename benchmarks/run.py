@@ -13,6 +13,7 @@ from benchmarks.measure import Run, command_seconds, proof_rate, run_watched, se
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
 from zbc_apps.devnet.signing import sign_bet
+from zbc_apps.games.draw import splitmix64, splitmix64_in_lanes
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.primitives.amounts import COIN
@@ -121,7 +122,16 @@ def bench_scale() -> None:
         report(f"{name} against importing nacl and plyvel", taken[name] / taken["baseline"], "<= 4", detail)
 
 
+def bench_words() -> None:
+    plain, lanes = (
+        min(seconds(lambda form=form: [form(state, 99) for state in range(2000)]) for _ in range(5))
+        for form in (splitmix64, splitmix64_in_lanes)
+    )
+    report("splitmix64 in lanes against the plain loop", plain / lanes, ">= 2", "99 words")
+
+
 SECTIONS = {
+    "words": bench_words,
     "replay": bench_replay,
     "empty": bench_empty,
     "live": bench_live,

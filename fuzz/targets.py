@@ -6,11 +6,12 @@ import io
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from tests import kit
 from zbc_apps import AppsError, Deposit, InputError, InvalidBlock, Module, Upgrade, read_blocks, read_genesis
-from zbc_apps.consensus.validator import inspect
+from zbc_apps.consensus.validator import inspect, is_signed_for
 from zbc_apps.crypto.signatures import Signer, scheme_of
 from zbc_apps.formats.chain_files import write_chain
 from zbc_apps.formats.payload import transaction_payload
@@ -30,7 +31,7 @@ _scratch = tempfile.TemporaryDirectory()
 
 
 def transaction(data: bytes) -> None:
-    inspect(data, _CHAIN.genesis.rules.games, kit.GENESIS_HASH)
+    inspect(data, _CHAIN.genesis.rules.games, partial(is_signed_for, kit.GENESIS_HASH))
     with suppress(InputError):
         assert encode_transaction(*parse_transaction(data)) == data
         transaction_payload(data)

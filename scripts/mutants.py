@@ -19,7 +19,8 @@ from zbc_apps.host.inspector import available_cores
 BUILD = Path("build/mutants")
 FILES = [
     *map(str, Path("zbc_apps/games").glob("*.py")),
-    *(f"zbc_apps/consensus/{name}.py" for name in ("validator", "hook", "transition")),
+    *map(str, Path("zbc_apps/consensus").glob("*.py")),
+    "zbc_apps/protocol/envelopes.py",
 ]
 
 # Of cosmic-ray's eleven replacements for each operator, the nearest: a slip, not nonsense.
@@ -33,7 +34,7 @@ _EXCLUDED = [f"core/Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)", "core/R
 _RUN_VECTORS = """
 import sys
 from zbc_apps.conformance.vectors import load_cases, run_case, shipped_vectors
-hint = "chain" if sys.argv[1] in ("validator", "hook", "transition") else sys.argv[1]
+hint = sys.argv[1]
 for case in sorted(load_cases(shipped_vectors()), key=lambda case: hint not in case.kind + case.name):
     if run_case(case):
         sys.exit(1)
@@ -43,7 +44,7 @@ for case in sorted(load_cases(shipped_vectors()), key=lambda case: hint not in c
 def mutate(file: str) -> tuple[int, list[str]]:
     """How many mutants the file has, and the lines of those that survive."""
     name = Path(file).stem
-    copy = BUILD / name
+    copy = BUILD / f"{Path(file).parent.name}-{name}"
     shutil.rmtree(copy, ignore_errors=True)
     for folder in ("zbc_apps", "vectors"):
         shutil.copytree(folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
@@ -51,7 +52,9 @@ def mutate(file: str) -> tuple[int, list[str]]:
     for stale in (copy / file).parent.glob(f"__pycache__/{name}.*"):
         stale.unlink()
     (copy / "run_vectors.py").write_text(_RUN_VECTORS)
-    command = shlex.join([sys.executable, "-B", "run_vectors.py", name.replace("_", "-")])
+    command = shlex.join(
+        [sys.executable, "-B", "run_vectors.py", name.replace("_", "-") if "/games/" in file else "chain"]
+    )
     (copy / "config.toml").write_text(
         f"[cosmic-ray]\nmodule-path = {json.dumps(file)}\ntimeout = 30\ntest-command = {json.dumps(command)}\n"
         f"distributor.name = 'local'\nfilters.operators-filter.exclude-operators = {json.dumps(_EXCLUDED)}\n"

@@ -1,17 +1,22 @@
-"""The rules for the six games, written naively and apart from the module: plain lists, searched afresh each time.
+"""The rules for the nine games, written naively and apart from the module: plain lists, searched afresh each time.
 
-It takes signatures, proofs and headers on trust, and borrows only the envelope's parser.
+It takes signatures, proofs and headers on trust, and borrows only the transaction's parser and Stake's Plinko tables.
 """
 
 import copy
+import math
 import struct
+from fractions import Fraction
+from functools import cache
 from hashlib import sha3_256
 
+from zbc_apps.fair.plinko_tables import pay_table
 from zbc_apps.wire.transaction import parse_transaction
 
 MAX = 2**63 - 1
 RED = [1, 3, 5, 7, 9, 12, 14, 16, 18, 19, 21, 23, 25, 27, 30, 32, 34, 36]
-SELECTION_SIZES = {16: 2, 17: 1, 18: 2, 19: 0, 20: 1, 21: 2}
+SELECTION_SIZES = {16: 2, 17: 1, 18: 2, 19: 0, 20: 1, 21: 2, "plinko": 2, "andar-bahar": 1, "aliquot": 2}
+BUCKET_PAYS = [270, 340, 430, 570, 800, 1200, 2000, 3800, 10500, 75000]
 
 
 class Invalid(Exception):
@@ -48,7 +53,41 @@ def rule_for(game, selection):
         return 9000, lambda w: 9000 * (w % 100 == a)
     if game == 21 and 101 <= (target := a + 256 * b) <= 1000:
         return target, lambda w: target * (99 * 2**52 // (2**52 - (w >> 12)) >= target)
+    if game == "plinko" and 8 <= a <= 16 and b < 4:
+        table = pay_table(a, ["low", "medium", "high", "expert"][b])
+        return table[0], lambda w: table[f"{w:064b}"[-a:].count("1")]
+    if game == "andar-bahar" and a < 12:
+        return [190, 200, *(5 * pays for pays in BUCKET_PAYS)][a], lambda w: andar_bahar(a, w)
+    if game == "aliquot" and 1 <= a <= 3 and b < 5:
+        return math.ceil(max(aliquot(a, b))), lambda w: aliquot(a, b)[w % 4096]
     return None
+
+
+def andar_bahar(bet, w):
+    race, cards = w % 20825, 1
+    while race >= math.comb(51 - cards, 2):
+        race, cards = race - math.comb(51 - cards, 2), cards + 1
+    if bet < 2:
+        return [190 * (cards % 2), 200 * (1 - cards % 2)][bet]
+    buckets, boosts, w = list(range(10)), [2] * 13 + [3] * 5 + [5] * 2, w // 20825
+    boosted = {buckets.pop(w % 10): boosts[w // 90 % 20], buckets.pop(w // 10 % 9): boosts[w // 1800 % 20]}
+    return BUCKET_PAYS[bet - 2] * boosted.get(bet - 2, 1) * (bet - 2 == (cards - 1) // 5)
+
+
+@cache
+def aliquot(power, policy):
+    """What each of the 4,096 rounds pays, in hundredths."""
+    u = [sum(d for d in range(1, n) if n % d == 0) for n in range(1, 17)]
+    scores = [abs(a - 2 * b + c) ** power for a in u for b in u for c in u]
+    threshold, last_step = [math.inf, math.inf, 125, 175, 250][policy], 6 if policy == 0 else 12
+
+    def play(rounds, step):
+        quote = 97 * Fraction(sum(rounds), len(rounds)) / Fraction(sum(scores), 4096)
+        if quote == 0 or quote >= threshold or step == last_step:
+            return [quote] * len(rounds)
+        return play(rounds[: len(rounds) // 2], step + 1) + play(rounds[len(rounds) // 2 :], step + 1)
+
+    return play(scores, 0)
 
 
 class Model:
@@ -83,9 +122,17 @@ class Model:
         model.seal(block.header.hash)
         return model
 
+    def rules_so_far(self):
+        return [self.genesis.rules, *(each for each in self.genesis.upgrades if each.height <= self.height)]
+
     def rule(self, name):
-        values = [self.genesis.rules, *(each for each in self.genesis.upgrades if each.height <= self.height)]
-        return [value for each in values if (value := getattr(each, name, None)) is not None][-1]
+        return [value for each in self.rules_so_far() if (value := getattr(each, name, None)) is not None][-1]
+
+    def games(self):
+        games = {number: number for number in range(16, 22)}
+        for each in self.rules_so_far():
+            games |= {number: name for name, number in each.extra_games.items()}
+        return games
 
     def move(self, account, token, amount):
         if self.balances is not None:
@@ -94,7 +141,11 @@ class Model:
                 raise Invalid("insufficient_balance")
 
     def transact(self, transaction, now):
+        if transaction[:4] != b"\x18\0\0\0":
+            return
         head, tail = parse_transaction(transaction)
+        if not head.body or head.body[0] not in self.games():
+            return
         digest = sha3_256(transaction).digest()
         app_id = int.from_bytes(digest[:8], "little", signed=True)
         if not -3600 <= now - head.timestamp <= min(head.expiry or 3600, 86400):
@@ -104,6 +155,7 @@ class Model:
         self.hashes.append(digest)
         self.move(head.sender, 0, -head.fee)
         game, token, stake, seats, size = struct.unpack("<BqqBH", head.body[:20].ljust(20, b"\xff"))
+        game = self.games()[game]
         selection, rest = head.body[20:][: SELECTION_SIZES[game]], head.body[20 + SELECTION_SIZES[game] :]
         plays = rest[0] if len(rest) == 1 else 0 if rest else 1
         rule = len(selection) == SELECTION_SIZES[game] and rule_for(game, selection)
@@ -123,7 +175,9 @@ class Model:
         self.pools[token] += stake
         self.events.append((2, app_id, token, stake))
         bet = {"id": app_id, "account": head.sender, "token": token, "stake": stake, "plays": plays, "pays": rule[1]}
-        self.bets.append(bet | {"placed": self.height, "drawn": None, "won": 0, "paid": 0, "paid_at": None})
+        self.bets.append(
+            bet | {"game": game, "placed": self.height, "drawn": None, "won": 0, "paid": 0, "paid_at": None}
+        )
 
     def draw(self, header):
         for bet in sorted(self.bets, key=lambda bet: bet["id"]):
@@ -135,7 +189,8 @@ class Model:
             r = int.from_bytes(sha3_256(b"zbc-apps" + header.seed + le64(bet["id"]) + le64(0)).digest()[:8], "little")
             stream = splitmix64(r)
             words = [r] + [next(stream) for _ in range(bet["plays"] - 1)]
-            bet["won"] = sum(bet["stake"] // bet["plays"] * bet["pays"](word) // 100 for word in words)
+            wins = [Fraction(bet["stake"] // bet["plays"] * bet["pays"](word), 100) for word in words]
+            bet["won"] = int(sum(wins)) if bet["game"] == "aliquot" else sum(map(int, wins))
             bet["drawn"] = self.height
             self.events.append((5, bet["id"], bet["token"], bet["won"]))
 

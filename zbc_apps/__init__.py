@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zbc_apps.errors import (
         AppsError,
+        ErrorCode,
         InputError,
         InvalidBlock,
         LedgerBusy,
@@ -21,18 +22,22 @@ if TYPE_CHECKING:
     )
     from zbc_apps.formats.chain_files import ChainWriter, read_blocks, read_genesis
     from zbc_apps.host.draft import Admitted, BlockResult, Draft
-    from zbc_apps.host.module import HostDatabase, Module
+    from zbc_apps.host.location import HostDatabase
+    from zbc_apps.host.module import Module
     from zbc_apps.ledger.bank import BalanceChanges, Bank
+    from zbc_apps.ledger.records import HeightRange
     from zbc_apps.ledger.snapshot import SnapshotInfo
     from zbc_apps.ledger.store import WriteBatch
     from zbc_apps.primitives.amounts import ZBC
     from zbc_apps.protocol.blocks import Block, Deposit, Header
+    from zbc_apps.protocol.envelopes import Envelope
     from zbc_apps.protocol.events import Event, EventKind, NoOp
     from zbc_apps.protocol.genesis import Genesis
     from zbc_apps.protocol.parameters import Rules, Upgrade
-    from zbc_apps.queries.history import Bet
+    from zbc_apps.queries.history import Bet, Instalment, PoolPoint, Status
     from zbc_apps.queries.quotes import PoolStatus, Quote
     from zbc_apps.queries.reader import Reader, Tip
+    from zbc_apps.queries.receipt_types import Receipt
 
 __all__ = [
     "ZBC",
@@ -46,24 +51,31 @@ __all__ = [
     "ChainWriter",
     "Deposit",
     "Draft",
+    "Envelope",
+    "ErrorCode",
     "Event",
     "EventKind",
     "Genesis",
     "Header",
+    "HeightRange",
     "HostDatabase",
     "InputError",
+    "Instalment",
     "InvalidBlock",
     "LedgerBusy",
     "LimitExceeded",
     "Module",
     "NoOp",
     "NotFound",
+    "PoolPoint",
     "PoolStatus",
     "Quote",
     "Reader",
+    "Receipt",
     "Refused",
     "Rules",
     "SnapshotInfo",
+    "Status",
     "StorageError",
     "Tip",
     "Upgrade",
@@ -73,30 +85,45 @@ __all__ = [
     "read_genesis",
 ]
 
-_HOMES = (
-    "errors",
-    "primitives.amounts",
-    "protocol.blocks",
-    "protocol.events",
-    "protocol.parameters",
-    "protocol.genesis",
-    "ledger.store",
-    "ledger.bank",
-    "ledger.snapshot",
-    "queries.history",
-    "queries.quotes",
-    "queries.reader",
-    "host.draft",
-    "host.module",
-    "formats.chain_files",
-)
+_NAMES_BY_MODULE = {
+    "errors": (
+        "AppsError",
+        "ErrorCode",
+        "InputError",
+        "InvalidBlock",
+        "LedgerBusy",
+        "LimitExceeded",
+        "NotFound",
+        "Refused",
+        "StorageError",
+        "VerificationFailed",
+    ),
+    "formats.chain_files": ("ChainWriter", "read_blocks", "read_genesis"),
+    "host.draft": ("Admitted", "BlockResult", "Draft"),
+    "host.location": ("HostDatabase",),
+    "host.module": ("Module",),
+    "ledger.bank": ("BalanceChanges", "Bank"),
+    "ledger.records": ("HeightRange",),
+    "ledger.snapshot": ("SnapshotInfo",),
+    "ledger.store": ("WriteBatch",),
+    "primitives.amounts": ("ZBC",),
+    "protocol.blocks": ("Block", "Deposit", "Header"),
+    "protocol.envelopes": ("Envelope",),
+    "protocol.events": ("Event", "EventKind", "NoOp"),
+    "protocol.genesis": ("Genesis",),
+    "protocol.parameters": ("Rules", "Upgrade"),
+    "queries.history": ("Bet", "Instalment", "PoolPoint", "Status"),
+    "queries.quotes": ("PoolStatus", "Quote"),
+    "queries.reader": ("Reader", "Tip"),
+    "queries.receipt_types": ("Receipt",),
+}
 
 if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
 
     def __getattr__(name: str) -> object:
-        for home in _HOMES if name in __all__ else ():
-            if hasattr(module := import_module(f"{__name__}.{home}"), name):
-                globals()[name] = getattr(module, name)
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,6 +1,7 @@
 """Every error that the module raises on purpose. Codes are stable; messages are for people."""
 
 import reprlib
+from enum import StrEnum, auto
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 90
@@ -11,11 +12,55 @@ def quoted(value: object) -> str:
     return _SHORT.repr(value)
 
 
+class Name(StrEnum):
+    """An enumeration whose members are strings in every way that a program can see, their `repr` included."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class ErrorCode(Name):
+    """Every code that an error may carry. Each is equal to its name in lower case."""
+
+    # A block is invalid.
+    BAD_HEIGHT = auto()
+    BAD_PARENT = auto()
+    BAD_TIMESTAMP = auto()
+    BAD_SEED = auto()
+    BAD_DEPOSIT = auto()
+    # A transaction makes its block invalid, and is refused by the mempool.
+    MALFORMED_TRANSACTION = auto()
+    BAD_SIGNATURE = auto()
+    EXPIRED_TRANSACTION = auto()
+    DUPLICATE_TRANSACTION = auto()
+    INSUFFICIENT_BALANCE = auto()
+    # A transaction is a paid no-op in a block, and is refused by the mempool.
+    MALFORMED_BET = auto()
+    STAKE_TOO_SMALL = auto()
+    DUPLICATE_APP_ID = auto()
+    BET_TOO_LARGE = auto()
+    POOL_OVERFLOW = auto()
+    # Only a mempool or a node refuses it.
+    NOT_A_SOLO_BET = auto()
+    FEE_TOO_LOW = auto()
+    MEMPOOL_FULL = auto()
+    READ_ONLY = auto()
+    REJECTED = auto()
+    # A request cannot be carried out.
+    LIMIT_EXCEEDED = auto()
+    # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
+    RULES = auto()
+    APP_TYPE = auto()
+    REASON = auto()
+    DRAW_HEIGHT = auto()
+    INSTALMENTS = auto()
+
+
 class AppsError(Exception):
     """The base of all the module's errors."""
 
     code: str | None = None
-    """The name of the broken rule, where there is one."""
+    """An `ErrorCode`, where one applies. A host may raise these errors with codes of its own."""
     height: int | None = None
     """The block concerned, where there is one."""
 
@@ -32,7 +77,7 @@ class InputError(AppsError):
 class LimitExceeded(InputError):
     """The input is larger than a stated limit."""
 
-    code = "limit_exceeded"
+    code = ErrorCode.LIMIT_EXCEEDED
 
 
 class Refused(AppsError):

@@ -6,7 +6,6 @@ import pytest
 from tests.kit import flip
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.ledger.codec import pack
 
 DAMAGE = [
     ("pool_balance", schema.POOLS, lambda pool: replace(pool, balance=pool.balance + 1)),
@@ -54,7 +53,7 @@ def test_damage_is_named_with_both_sides(ask, cli, indebted, invariant, table, c
     with plyvel.DB(str(indebted)) as database:
         key, packed = list(database.iterator(prefix=table.letter))[-1]
         changed = change(table.decode(packed))
-        database.delete(key) if changed is None else database.put(key, pack(changed))
+        database.delete(key) if changed is None else database.put(key, table.encode(changed))
     mismatches = {each["invariant"]: each for each in ask("audit", "--db", indebted, status=10)["mismatches"]}
     assert mismatches[invariant]["stored"] != mismatches[invariant]["recomputed"]
     assert mismatches[invariant]["recomputed"] in cli("audit", "--db", indebted).out

@@ -1,4 +1,3 @@
-import json
 import re
 import shlex
 import sys
@@ -50,7 +49,7 @@ def test_the_naive_model_reaches_the_roots_of_the_six_game_chains():
     compared = 0
     for case in CASES:
         steps = case.fields.values.get("steps", [])
-        if not steps or "extra_games" in json.dumps(steps[0]) or re.search("host's transactions|in steps", case.name):
+        if not steps or re.search("host's transactions|in steps", case.name):
             continue
         models = [Model(read_genesis_record(steps[0]["request"]["genesis"]))]
         for request, expected in ((step["request"], step["expect"]) for step in steps if "root" in step["expect"]):

@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from tests.kit import ALICE, ALICE_NODE, BOB, HOUSE, RIVAL, Chain, app, bet, flip, genesis, signed, twins
+from tests.kit import ALICE, ALICE_NODE, BOB, EXTRA_GAMES, HOUSE, RIVAL, Chain, app, bet, flip, genesis, signed, twins
 from tests.model import MAX, Invalid, Model
 from zbc_apps import ZBC, Deposit, InputError, InvalidBlock, Module, Upgrade
 from zbc_apps.audit.invariants import audit
@@ -20,7 +20,19 @@ TOKENS = st.sampled_from([ZBC, ZBC, ZBC, -3, 8])
 BETS = st.builds(
     bet,
     words=st.sampled_from(
-        ["coin heads", "crash 1.20", "crash 3", "dice over", "dice total 4", "roulette black", "slots", "lottery 3"]
+        [
+            "coin heads",
+            "crash 1.20",
+            "crash 3",
+            "dice over",
+            "dice total 4",
+            "roulette black",
+            "slots",
+            "lottery 3",
+            "plinko 8 low",
+            "andar-bahar 1-5",
+            "aliquot linear 1.25",
+        ]
     ),
     stake=st.integers(0, 400) | st.sampled_from([5000, 10**17]),
     token=TOKENS,
@@ -53,7 +65,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def open(self, pool, funds, height, envelopes, window, delay, cap):
         balances = funds and {signer.account: {ZBC: funds, -3: funds} for signer in (ALICE, BOB)}
         rules = {"envelope": envelopes[0], "envelope_window": window, "resolve_delay": delay, "cap_basis_points": cap}
-        upgrades = [Upgrade(height + 7, envelope=envelopes[1])]
+        upgrades = [Upgrade(height + 2, extra_games=EXTRA_GAMES), Upgrade(height + 7, envelope=envelopes[1])]
         start = genesis({ZBC: pool, -3: 9000}, balances, upgrades, height, rollback_depth=4, **rules)
         self.directory = tempfile.mkdtemp(dir=self.scratch)
         self.chain, self.models, self.floor = Chain(start, self.directory), [Model(start)], height
@@ -75,7 +87,7 @@ class LedgerMachine(RuleBasedStateMachine):
             self.models.append(model)
             self.floor = max(self.floor, model.height - 4)
 
-    @rule(transaction=BETS)
+    @rule(transaction=st.builds(bet, signer=st.sampled_from([ALICE, BOB]), nonce=st.integers(0, 10**6)))
     def add_invalid_block(self, transaction):
         self.refuses(self.chain.next_block(bet(stake=0, fee=0, nonce=-1), flip(transaction)), "bad_signature")
 

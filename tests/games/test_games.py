@@ -11,7 +11,7 @@ from zbc_apps import InputError
 from zbc_apps.games import GAMES, ZOOBC_GAMES, parse_ticket, read_ticket
 from zbc_apps.games.andar_bahar import BOOST_DRAWS, RACES, deal
 from zbc_apps.games.crash import crash_point
-from zbc_apps.games.draw import WORDS, splitmix64
+from zbc_apps.games.draw import WORDS, splitmix64, splitmix64_in_lanes
 from zbc_apps.odds.exact import Odds
 
 WORD = st.integers(0, WORDS - 1)
@@ -28,7 +28,9 @@ def test_splitmix64_gives_its_reference_outputs():
 
 @given(WORD, st.integers(1, 99))
 def test_splitmix64_in_lanes_equals_the_plain_loop(state, count):
-    assert splitmix64(state, count) == tuple(islice(model.splitmix64(state), count))
+    assert (
+        splitmix64_in_lanes(state, count) == splitmix64(state, count) == tuple(islice(model.splitmix64(state), count))
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,17 @@
 """What users stored with format 1 must open, whole, in every later release. Never regenerate these fixtures."""
 
 import json
+import os
+import shutil
 import tarfile
+from dataclasses import fields
 
 import pytest
 
-from tests.commands import PROJECT
+from tests.commands import PROJECT, dump
+from zbc_apps import Module, Rules, Upgrade
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.stored_genesis import RULE_FIELDS, UPGRADE_FIELDS
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-1"
 
@@ -44,3 +50,43 @@ def test_the_snapshot_imports_and_carries_on(ask, tmp_path, expected):
 
 def test_the_receipt_verifies(ask):
     assert int(ask("verify", FIXTURES / "receipt.json")["winnings"]) > 0
+
+
+def stored_format(directory):
+    return schema.FORMAT.decode(dump(directory)[schema.FORMAT.key()])
+
+
+def test_reading_leaves_it_in_format_1(ask, old_ledger):
+    before = dump(old_ledger)
+    for command in (["pool"], ["bets"], ["stats"], ["audit"], ["quote", "slots"], ["snapshot", "digest"]):
+        ask(*command, "--db", old_ledger)
+    ask("rollback", 10**6, "--db", old_ledger, status=2)
+    assert (dump(old_ledger), stored_format(old_ledger)) == (before, 1)
+
+
+def test_the_first_write_migrates_it_whole_or_not_at_all(ask, old_ledger, expected, tmp_path_factory):
+    """A kill can only cut the log short, so every cut of that one batch is tried."""
+    with Module(old_ledger) as module:
+        height = module.tip.height
+        module.rollback(height - 1)
+    (log,) = old_ledger.glob("*.log")
+    size, outcomes = log.stat().st_size, set()
+    for kept in (*range(0, size, size // 10), size):
+        copy = shutil.copytree(old_ledger, tmp_path_factory.mktemp("cut") / "db")
+        os.truncate(copy / log.name, kept)
+        outcomes.add((stored_format(copy), ask("audit", "--db", copy)["height"]))
+        assert ask("rollback", 3, "--db", copy)["root"] == expected["root_at_3"]
+        assert ask("replay", FIXTURES / "chain.jsonl.gz", "--db", copy)["root"] == expected["final_root"]
+    assert outcomes == {(1, height), (2, height - 1)}
+
+
+def test_a_full_snapshot_has_the_bytes_that_it_always_had(ask, old_ledger, tmp_path_factory):
+    path = tmp_path_factory.mktemp("out") / "snapshot"
+    ask("snapshot", "export", path, "--db", old_ledger)
+    assert path.read_bytes() == (FIXTURES / "snapshot.bin").read_bytes()
+
+
+def test_every_parameter_has_a_place_in_the_newest_format():
+    newest = max(RULE_FIELDS)
+    assert set(RULE_FIELDS[newest]) == {field.name for field in fields(Rules)}
+    assert set(UPGRADE_FIELDS[newest]) == {field.name for field in fields(Upgrade)}

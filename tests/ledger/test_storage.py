@@ -16,8 +16,9 @@ from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.leveldb import OwnLevelDB
-from zbc_apps.ledger.records import Debt, OpenBet, Pool, SealedBlock, Sighting, WindowShare
+from zbc_apps.ledger.records import Debt, HeightRange, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.store import Overlay
+from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.integers import MAX, MIN
 
 I64, TOTAL, BYTES = st.integers(MIN, MAX), st.integers(-(2**90), 2**90), st.binary(max_size=40)
@@ -26,10 +27,12 @@ RECORDS = {
     schema.SIGHTINGS: st.lists(st.builds(Sighting, I64, I64, st.booleans())),
     schema.DUE: st.lists(st.builds(OpenBet, I64, BYTES, I64, I64, st.text(), BYTES)),
     schema.POOLS: st.builds(Pool, *[TOTAL] * 8),
-    schema.WINDOW: st.lists(st.builds(WindowShare, I64, TOTAL, TOTAL)),
+    schema.WINDOW: st.lists(st.builds(WindowShare, I64, TOTAL.filter(bool), TOTAL)).map(
+        lambda shares: {share.token: share for share in shares}
+    ),
     schema.DEBTS: st.builds(Debt, BYTES, I64, I64, I64),
     schema.TRANSACTIONS: st.lists(BYTES),
-    schema.TRUSTED: st.lists(st.tuples(I64, I64)),
+    schema.TRUSTED: st.lists(st.builds(HeightRange, I64, I64)),
     schema.HELD: TOTAL,
 }
 
@@ -47,14 +50,14 @@ def chain(tmp_path):
 @given(data=st.data())
 def test_every_record_round_trips(table, data):
     record = data.draw(RECORDS[table])
-    assert table.decode(pack(record)) == record
+    assert table.decode(table.encode(record)) == record
 
 
 @given(I64, I64, I64, I64)
 def test_keys_sort_as_signed_numbers(a, b, c, d):
     assert (schema.DEBTS.key(a, b) < schema.DEBTS.key(c, d)) == ((a, b) < (c, d))
     assert schema.DEBTS.key(a) < schema.DEBTS.key(a, b) < schema.DEBTS.end(a) <= schema.DEBTS.end(MAX)
-    assert (schema.key_integer(schema.DEBTS.key(a, b), 1), schema.key_integer(schema.DEBTS.key(a, b))) == (a, b)
+    assert (key_integer(schema.DEBTS.key(a, b), 1), key_integer(schema.DEBTS.key(a, b))) == (a, b)
 
 
 @given(st.lists(st.dictionaries(st.binary(max_size=1), st.none() | BYTES), min_size=1), st.booleans())
@@ -202,8 +205,8 @@ def test_other_peoples_files_and_records_are_left_alone(tmp_path):
 def test_a_later_format_is_refused(chain, tmp_path):
     chain.module.close()
     with plyvel.DB(str(tmp_path / "db")) as database:
-        database.put(schema.FORMAT.key(), pack(2))
-    with pytest.raises(InputError, match="format 2"):
+        database.put(schema.FORMAT.key(), pack(3))
+    with pytest.raises(InputError, match="format 3"):
         Module(tmp_path / "db")
 
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from zbc_apps.audit.tally import Tally
+from zbc_apps.consensus.root import next_root
 from zbc_apps.games import read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, OpenBet, SealedBlock, Sighting
-from zbc_apps.ledger.schema import Table, key_integer
 from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import KeyPart, Table, key_integer
+from zbc_apps.ledger.working import WorkingState
 from zbc_apps.primitives.amounts import ZBC
-from zbc_apps.protocol.events import Event, EventKind, next_root, pack_events
+from zbc_apps.protocol.events import Event, EventKind, pack_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.queries.history import History
 
@@ -67,7 +69,7 @@ class _Audit:
             self.expect(invariant, f"{subject} {key}", stored.get(key, 0), counted.get(key, 0))
 
     def check_block(self, height: int, parent: SealedBlock | None) -> SealedBlock:
-        block, events = self.state.block(height), self.state.events(height)
+        block, events = self.state.block(height), list(self.state.events(height))
         root = next_root(parent.root if parent else self.genesis.genesis_hash, height, block.hash, pack_events(events))
         self.expect("roots", f"the root of block {height}", block.root, root)
         self.expect("roots", f"the height of block {height}", block.height, height)
@@ -101,7 +103,7 @@ class _Audit:
         for account, counted in positions.items():
             self.expect_indexed(f"{account.hex()} in block {height}", counted, schema.ACCOUNT_BETS, account, height)
 
-    def expect_indexed(self, subject: str, counted: object, table: Table[Any], *key: schema.KeyPart) -> None:
+    def expect_indexed(self, subject: str, counted: object, table: Table[Any], *key: KeyPart) -> None:
         self.expect("indexes", subject, self.state.get(table, *key), counted)
         self.index_sizes[table] += 1
 
@@ -156,7 +158,7 @@ class _Audit:
         debts = Counter(token for token, _ in counted)
         self.expect_pools("winnings", "debts", debts)
         self.expect("winnings", "the tokens with debts", self.state.get(schema.INDEBTED) or [], sorted(debts))
-        reached = {token: sum(1 for _ in self.state.debts(token)) for token in debts}
+        reached = {token: sum(1 for _ in WorkingState(self.state.view, 0).earlier_debts(token)) for token in debts}
         self.expect_each("winnings", "the debts that the hook reaches in token", reached, debts)
 
     def check_open_bets(self) -> None:
@@ -176,7 +178,11 @@ class _Audit:
         self.expect_pools("open_bets", "open_bets", Counter(open_bet.token for open_bet in counted.values()))
 
     def check_window(self) -> None:
-        shares = {(key_integer(key), each.token): each for key, all_ in self.state.scan(schema.WINDOW) for each in all_}
+        shares = {
+            (key_integer(key), each.token): each
+            for key, all_ in self.state.scan(schema.WINDOW)
+            for each in all_.values()
+        }
         for name, counted in (("stakes", self.tally.window_stakes), ("paid", self.tally.window_paid)):
             stored = {key: getattr(share, name) for key, share in shares.items()}
             self.expect_each("window", f"the window's {name} at (height, token)", stored, counted)

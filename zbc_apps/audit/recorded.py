@@ -14,6 +14,7 @@ from zbc_apps.formats.stream import read_file
 from zbc_apps.formats.values import Fields
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.queries.reader import Reader
+from zbc_apps.queries.receipt_types import Receipt
 
 _KINDS = {kind.name.lower() for kind in EventKind}
 _SETTLEMENT_KINDS = {"drawn", "paid"}
@@ -25,7 +26,7 @@ class Divergence(NamedTuple):
     cause: str
     recorded: Json | None
     replayed: Json | None
-    receipt: Json | None
+    receipt: Receipt | None
 
 
 class Recording:
@@ -71,7 +72,7 @@ class Recording:
         kinds = self._kinds if self._kinds <= _SETTLEMENT_KINDS else _KINDS
         tip = reader.tip.height
         for height in range(max(first, reader.first_height), (tip if last is None else min(last, tip)) + 1):
-            events = (event.to_json(height) for event in reader.events(height))
+            events = (dict(event.to_json(height)) for event in reader.events(height))
             yield from (event for event in events if event["event"] in kinds)
 
 

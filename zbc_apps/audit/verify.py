@@ -1,21 +1,24 @@
 """Checking a receipt with no ledger."""
 
+from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from zbc_apps.consensus.validator import Candidate, Fault, inspect, is_timely
+from zbc_apps.consensus.validator import Candidate, Fault, check_form, inspect, is_signed_for, is_timely
 from zbc_apps.crypto import vrf
-from zbc_apps.errors import InputError, VerificationFailed, quoted
+from zbc_apps.errors import ErrorCode, InputError, VerificationFailed, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
 from zbc_apps.formats.payload import read_transaction
 from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
-from zbc_apps.games import ZOOBC_GAMES, read_ticket
+from zbc_apps.games import ZOOBC_GAMES
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.queries.history import Instalment
-from zbc_apps.queries.receipts import RECEIPT_VERSION, DrawBlock, Facts, Receipt, write_receipt
+from zbc_apps.queries.receipt_types import Receipt
+from zbc_apps.queries.receipts import RECEIPT_VERSION, DrawBlock, Facts, write_receipt
 
 
 class Verified(NamedTuple):
@@ -25,7 +28,7 @@ class Verified(NamedTuple):
     assumed: list[str]
 
 
-def verify_receipt(stated: Any, trusted_seed: bytes | None = None) -> Verified:
+def verify_receipt(stated: Mapping[str, object] | bytes, trusted_seed: bytes | None = None) -> Verified:
     """Takes a receipt, or its JSON as bytes. Raises `VerificationFailed` at the first inconsistency."""
     if isinstance(stated, bytes):
         stated = parse_json(stated)
@@ -36,7 +39,7 @@ def verify_receipt(stated: Any, trusted_seed: bytes | None = None) -> Verified:
     receipt = write_receipt(facts)
     if difference := first_difference(stated, receipt, "computed"):
         raise _inconsistent(difference.path.split(".")[0].split("[")[0], str(difference))
-    _require(int(receipt["owed"]) >= 0, "instalments", "they add up to more than the winnings")
+    _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "they add up to more than the winnings")
     checked = ["signature", "app id"]
     if facts.draw:
         checked += ["VRF proof"] * (facts.draw.proof is not None) + ["trusted seed"] * (trusted_seed is not None)
@@ -54,14 +57,14 @@ def _read_facts(fields: Fields) -> Facts:
         extra_games = {} if app_type in ZOOBC_GAMES else {game: app_type}
         rules = Rules(resolve_delay=fields.get("resolve_delay", values.integer), extra_games=extra_games)
     except InputError as error:
-        raise _inconsistent("rules", str(error)) from None
+        raise _inconsistent(ErrorCode.RULES, str(error)) from None
     genesis_hash = fields.get("genesis_hash", values.sized_data(32))
     transaction = fields.get("transaction", read_transaction)
-    bet = inspect(transaction, {app_type: rules.games[app_type]}, genesis_hash)
+    bet = inspect(transaction, {app_type: rules.games[app_type]}, partial(is_signed_for, genesis_hash))
     if isinstance(bet, Fault):
         raise _inconsistent(bet.code, bet.cause)
     if not isinstance(bet, Candidate):
-        raise _inconsistent("app_type", f"the transaction is not a CreateApp of app type {app_type}")
+        raise _inconsistent(ErrorCode.APP_TYPE, f"the transaction is not a CreateApp of app type {app_type}")
     placed = fields.get("placed", Fields)
     return Facts(
         genesis_hash=genesis_hash,
@@ -104,41 +107,56 @@ def _read_instalment(value: Any) -> Instalment:
 
 def _check_placement(facts: Facts) -> None:
     bet = facts.bet
-    _require(is_timely(bet, facts.timestamp), "expired_transaction", "no block with that time could carry it")
-    ticket = read_ticket(bet.game, bet.params)
+    _require(is_timely(bet, facts.timestamp), ErrorCode.EXPIRED_TRANSACTION, "no block with that time could carry it")
     # These two reasons show in the transaction itself; the others depend on the chain.
-    evident = NoOp.MALFORMED_BET if ticket is None else NoOp.STAKE_TOO_SMALL if bet.stake < ticket.plays else None
+    evident = form if isinstance(form := check_form(bet), NoOp) else None
     stated = facts.noop if facts.noop in (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL) else None
-    _require(stated == evident, "reason", f"the transaction is {evident.code if evident else 'a well-formed bet'}")
-    _require(not (facts.noop and (facts.draw or facts.deferrals)), "reason", "a no-op is never drawn or deferred")
+    _require(
+        stated == evident, ErrorCode.REASON, f"the transaction is {evident.code if evident else 'a well-formed bet'}"
+    )
+    _require(
+        not (facts.noop and (facts.draw or facts.deferrals)), ErrorCode.REASON, "a no-op is never drawn or deferred"
+    )
 
 
 def _check_heights(facts: Facts) -> None:
     due = facts.height + facts.resolve_delay
     last = due + len(facts.deferrals)
-    _require(list(facts.deferrals) == list(range(due, last)), "draw_height", f"deferrals must run on from block {due}")
+    _require(
+        list(facts.deferrals) == list(range(due, last)),
+        ErrorCode.DRAW_HEIGHT,
+        f"deferrals must run on from block {due}",
+    )
     if facts.draw is None:
-        _require(not facts.instalments, "instalments", "a bet that is not drawn is not paid")
+        _require(not facts.instalments, ErrorCode.INSTALMENTS, "a bet that is not drawn is not paid")
         return
-    _require(facts.draw.height == last, "draw_height", f"the draw height must be {last}, not {facts.draw.height}")
-    _require(facts.draw.producer_owner != facts.bet.sender, "draw_height", "the bettor's own node produced the draw")
+    _require(
+        facts.draw.height == last, ErrorCode.DRAW_HEIGHT, f"the draw height must be {last}, not {facts.draw.height}"
+    )
+    _require(
+        facts.draw.producer_owner != facts.bet.sender, ErrorCode.DRAW_HEIGHT, "the bettor's own node produced the draw"
+    )
     heights = [last - 1, *(instalment.height for instalment in facts.instalments)]
     in_order = all(earlier < later for earlier, later in pairwise(heights))
-    _require(in_order, "instalments", "they must come one to a block, in order, from the draw on")
-    _require(all(each.amount > 0 for each in facts.instalments), "instalments", "each must be positive")
+    _require(in_order, ErrorCode.INSTALMENTS, "they must come one to a block, in order, from the draw on")
+    _require(all(each.amount > 0 for each in facts.instalments), ErrorCode.INSTALMENTS, "each must be positive")
 
 
 def _check_seed(draw: DrawBlock | None, trusted_seed: bytes | None) -> None:
     if draw is None:
-        _require(trusted_seed is None, "bad_seed", "the bet is not drawn, so it has no seed to compare")
+        _require(trusted_seed is None, ErrorCode.BAD_SEED, "the bet is not drawn, so it has no seed to compare")
         return
-    _require(trusted_seed in (None, draw.seed), "bad_seed", f"the seed of block {draw.height} is not the one you trust")
+    _require(
+        trusted_seed in (None, draw.seed),
+        ErrorCode.BAD_SEED,
+        f"the seed of block {draw.height} is not the one you trust",
+    )
     if draw.proof is None:
         cause = "it has no VRF proof, as its block was replayed on trust; give the block's seed with --seed"
-        _require(trusted_seed is not None, "bad_seed", cause)
+        _require(trusted_seed is not None, ErrorCode.BAD_SEED, cause)
     else:
         proved = vrf.is_proved_seed(draw.seed, draw.proof, draw.producer_key, draw.previous_seed)
-        _require(proved, "bad_seed", "the VRF proof does not give the seed under the producer's key")
+        _require(proved, ErrorCode.BAD_SEED, "the VRF proof does not give the seed under the producer's key")
 
 
 def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:

@@ -7,16 +7,16 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
-from zbc_apps.errors import AppsError, InputError, LedgerBusy, NotFound, Refused, quoted
+from zbc_apps.errors import AppsError, ErrorCode, InputError, LedgerBusy, NotFound, Refused, quoted
 from zbc_apps.formats.replies import Json
 from zbc_apps.primitives import limits
 
 _TIMEOUT_SECONDS = 30
 # ZooBC's nodes give no codes: their clients match these texts.
 _CODES_BY_TEXT = {
-    "fee too low": "fee_too_low",
-    "insufficient balance": "insufficient_balance",
-    "account does not exist": "insufficient_balance",
+    "fee too low": ErrorCode.FEE_TOO_LOW,
+    "insufficient balance": ErrorCode.INSUFFICIENT_BALANCE,
+    "account does not exist": ErrorCode.INSUFFICIENT_BALANCE,
 }
 
 
@@ -63,4 +63,4 @@ def _refusal(status: int, reply: Json, is_post: bool) -> AppsError:
     if not is_post:
         return InputError(text)
     by_text = (code for phrase, code in _CODES_BY_TEXT.items() if phrase in text.lower())
-    return Refused(text, code=reply.get("reason") or next(by_text, "rejected"))
+    return Refused(text, code=reply.get("reason") or next(by_text, ErrorCode.REJECTED))

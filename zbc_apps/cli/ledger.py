@@ -11,9 +11,8 @@ from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.formats.atomic import replacing
 from zbc_apps.formats.replies import tip_json
 from zbc_apps.formats.source import open_stream
+from zbc_apps.host.location import open_ledger
 from zbc_apps.host.module import Module
-from zbc_apps.ledger.leveldb import OwnLevelDB
-from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.snapshot import SnapshotInfo
 
 
@@ -34,7 +33,7 @@ def rollback(height: int, db: str) -> Report:
 @reporting
 def audit(db: str) -> Report:
     """Recompute every invariant from the ledger's records. Signatures and proofs are replay's job."""
-    ledger = PoolLedger(OwnLevelDB(db, create=False), None)
+    ledger = open_ledger(db)
     with closing(ledger.store):
         state = ledger.state()
         with progress("Auditing", state.tip.height - ledger.genesis.height + 1) as advance:

@@ -6,13 +6,12 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import get_args
 
 import click
 
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, reporting, table, wants_json
-from zbc_apps.formats.replies import BET_COLUMNS, Json, bet_json
+from zbc_apps.formats.replies import BET_COLUMNS, AnyJson, BetJson, bet_json
 from zbc_apps.games import GAMES
 from zbc_apps.host.module import Module
 from zbc_apps.odds.realised import realised_returns
@@ -32,7 +31,7 @@ _account_option = click.option("--account", type=options.ACCOUNT, help="Only thi
 @options.ledger_option
 @_account_option
 @click.option("--game", type=click.Choice(list(GAMES), case_sensitive=False))
-@click.option("--status", type=click.Choice(get_args(Status), case_sensitive=False))
+@click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
 @click.option("--height", type=options.INTEGER, help="Only those placed in this block.")
 @_from_option
 @_to_option
@@ -62,7 +61,7 @@ def bets(
     if form == "csv":
         writer = csv.writer(sys.stdout)
         writer.writerow(BET_COLUMNS)
-        writer.writerows([spreadsheet_cell(row[name], name == "app_id") for name in BET_COLUMNS] for row in rows)
+        writer.writerows([spreadsheet_cell(value, name == "app_id") for name, value in row.items()] for row in rows)
         return Report({}, [])
     return Report({}, map(json.dumps, rows) if form == "jsonl" else _bets_table(rows))
 
@@ -74,8 +73,8 @@ def spreadsheet_cell(value: object, always_text: bool = False) -> str:
     return f"'{text}" if always_text or is_long_number or text.startswith(tuple("=+-@\t\r")) else text
 
 
-def _bets_table(rows: Iterable[Json]) -> Iterator[str]:
-    def cells(row: Json) -> tuple[object, ...]:
+def _bets_table(rows: Iterable[BetJson]) -> Iterator[str]:
+    def cells(row: AnyJson) -> tuple[object, ...]:
         stake, winnings = (format_amount(int(row[key]), int(row["token"])) for key in ("stake", "winnings"))
         name, token = row["bet"] or row["game"], format_token(int(row["token"]))
         return (

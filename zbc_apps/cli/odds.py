@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import groupby
+from typing import Any
 
 import click
 
@@ -57,7 +58,7 @@ def _scheme_odds(name: str, scheme: str) -> Odds:
 
 
 def _bet_report(price: Odds, plays: int | None) -> Report:
-    summary = price.to_json()
+    summary: dict[str, Any] = dict(price.to_json())
     lines = labelled(
         ("Bet", price.name),
         ("Return", f"{summary['rtp']} = {float(price.rtp):.4%}"),
@@ -101,12 +102,14 @@ def _session_lines(session: Json) -> Iterator[str]:
 
 
 def _table_report(games: Sequence[Game]) -> Report:
-    summary: Json = {"bets": []}
+    summary: dict[str, Any] = {"bets": []}
     rows: list[tuple[str, ...]] = [("Bet", "Return", "", "Edge", "Deviation", "Top prize", "Once in")]
     notes = []
     for game in games:
         prices = [Odds.of(wager) for wager in game.wagers.values()]
-        summary["bets"] += [price.to_json(outcomes=False) for price in prices]
+        summary["bets"] += [
+            {key: value for key, value in price.to_json().items() if key != "outcomes"} for price in prices
+        ]
         alike = [list(group) for _, group in groupby(prices, lambda price: price.chances)]
         if len(games) > 1 and len(alike) > _MOST_ROWS:
             notes += ["", f"`odds {game.name}` lists all {len(prices)} of that game's bets."]

@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ _BAR_WIDTH = 30
 
 
 class Report(NamedTuple):
-    data: dict[str, Any]
+    data: Mapping[str, Any]
     lines: Iterable[str]
     failure: AppsError | None = None
 
@@ -41,7 +41,7 @@ def show(report: Report, as_json: bool, exit_code: int | None = None) -> int:
     if exit_code is not None:
         failure["exit_code"] = exit_code
     if as_json:
-        sys.stdout.write(json.dumps({"success": True} | report.data | failure) + "\n")
+        sys.stdout.write(json.dumps({"success": True, **report.data, **failure}) + "\n")
     else:
         for line in report.lines:
             sys.stdout.write(printable(line) + "\n")

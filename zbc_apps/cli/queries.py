@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import cast
 
 import click
 
@@ -14,6 +15,7 @@ from zbc_apps.formats.replies import Json, pools_json, quote_json
 from zbc_apps.formats.source import read_text
 from zbc_apps.host.module import Module
 from zbc_apps.primitives.amounts import format_amount, format_token, parse_amount
+from zbc_apps.queries.receipt_types import Receipt
 
 
 def _ask(url: str, path: str, **query: object) -> Json:
@@ -32,7 +34,7 @@ def pool(db: str | None, api: str | None) -> Report:
         status = _ask(api, "pool")
     else:
         with Module(db) as module:
-            status = pools_json(module.read())
+            status = dict(pools_json(module.read()))
     return Report(status | {"warnings": list(pool_warnings(status))}, pool_lines(status))
 
 
@@ -71,7 +73,7 @@ def bet(reference: int | bytes, db: str | None, api: str | None) -> Report:
     """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON with no ledger."""
     options.one_of(db, api)
     if api is not None:
-        receipt = _ask(api, f"apps/{reference.hex() if isinstance(reference, bytes) else reference}")
+        receipt = cast("Receipt", _ask(api, f"apps/{reference.hex() if isinstance(reference, bytes) else reference}"))
     else:
         with Module(db) as module:
             receipt = module.read().receipt(reference)
@@ -93,7 +95,7 @@ def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, db:
         answer = _ask(api, "quote", bet=name, token=token, plays=plays, stake=amount)
     else:
         with Module(db) as module:
-            answer = quote_json(module.read().quote(name, token=token, stake=amount, plays=plays))
+            answer = dict(quote_json(module.read().quote(name, token=token, stake=amount, plays=plays)))
 
     def money(key: str) -> str:
         return format_amount(int(answer[key]), token)

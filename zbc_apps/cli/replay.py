@@ -21,7 +21,7 @@ from zbc_apps.formats.chain_files import ChainReader
 from zbc_apps.formats.replies import pools_json
 from zbc_apps.formats.source import Source
 from zbc_apps.host.inspector import available_cores
-from zbc_apps.ledger.leveldb import OwnLevelDB
+from zbc_apps.host.location import open_ledger
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
@@ -77,14 +77,14 @@ def replay(
         ahead = stack.enter_context(closing(CheckAhead(chain_reader.genesis, trust, jobs)))
         events_file = None if events is None else stack.enter_context(open_for_writing(events, "ab"))
         directory = db or stack.enter_context(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
-        ledger = PoolLedger(OwnLevelDB(directory, create=True), chain_reader.genesis)
+        ledger = open_ledger(directory, chain_reader.genesis)
         stack.enter_context(closing(ledger.store))
         on_commit = None if events_file is None else _event_writer(events_file, ledger)
         run = Replay(ledger, ahead, reorg, on_commit)
         run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
 
         reader = Reader(ledger.state(), ledger.genesis)
-        status = pools_json(reader) | {"applied": run.applied, "skipped": run.skipped, "verified": run.verified}
+        status = {**pools_json(reader), "applied": run.applied, "skipped": run.skipped, "verified": run.verified}
         lines = [_summary(run, trust), "", *pool_lines(status)]
         if recording:
             start = ledger.genesis.height if ledger.created else run.first_applied or ledger.genesis.height
@@ -116,7 +116,7 @@ def _event_writer(out: BinaryIO, ledger: PoolLedger) -> OnCommit:
     if os.fstat(out.fileno()).st_size:
         out.truncate(0)
     if ledger.created:
-        write(ledger.genesis.height, ledger.state().events(ledger.genesis.height))
+        write(ledger.genesis.height, list(ledger.state().events(ledger.genesis.height)))
     return write
 
 

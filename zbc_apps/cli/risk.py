@@ -9,7 +9,8 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.games import parse_ticket
 from zbc_apps.odds.risk import MixEntry, Scenario, assess_risk
 from zbc_apps.primitives.amounts import COIN, format_amount, parse_amount
-from zbc_apps.protocol.parameters import ENVELOPES, Rules
+from zbc_apps.protocol.envelopes import ENVELOPES
+from zbc_apps.protocol.parameters import Rules
 
 _DEFAULTS = Rules()
 _DEFAULT_MIX = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")
@@ -43,7 +44,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 @click.command(context_settings={"show_default": True})
 @click.option("--pool", default="100000", help="The opening pool, in ZBC.")
 @click.option("--cap", type=int, default=_DEFAULTS.cap_basis_points, help="In basis points of the pool.")
-@click.option("--envelope", type=click.Choice(ENVELOPES), default=_DEFAULTS.envelope)
+@click.option("--envelope", type=click.Choice(list(ENVELOPES)), default=_DEFAULTS.envelope)
 @click.option("--window", type=int, default=_DEFAULTS.envelope_window, help="The envelope's window, in blocks.")
 @click.option(
     "--bet",

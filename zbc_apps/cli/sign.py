@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import click
 
@@ -13,7 +13,7 @@ from zbc_apps.cli.output import Report, reporting
 from zbc_apps.cli.story import tell_story
 from zbc_apps.crypto.signatures import Signer, scheme_of
 from zbc_apps.devnet.signing import sign_bet
-from zbc_apps.errors import InputError, LedgerBusy, Refused
+from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, Refused
 from zbc_apps.formats import values
 from zbc_apps.formats.chain_files import read_genesis
 from zbc_apps.formats.parsed import located
@@ -26,6 +26,7 @@ from zbc_apps.primitives.amounts import parse_amount
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol.parameters import Rules
+from zbc_apps.queries.receipt_types import Receipt
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.transaction import transaction_id
@@ -103,7 +104,7 @@ def sign(
     duplicate = bool(Api(api).post("transactions", signed["payload"]).get("duplicate"))
     if wait:
         receipt = _wait_for_draw(Api(api), signed["transaction_hash"], timeout)
-        return Report(receipt, tell_story(receipt))
+        return Report(receipt, tell_story(cast("Receipt", receipt)))
     verdict = "The node already has" if duplicate else "The node accepted"
     return Report(signed | {"duplicate": duplicate}, [f"{verdict} bet {signed['app_id']}."])
 
@@ -149,7 +150,9 @@ def _wait_for_draw(api: Api, transaction_hash: str, timeout: float) -> Json:
     while True:
         status = api.get(f"transactions/{transaction_hash}/status")
         if status.get("status") == "dropped":
-            raise Refused(f"the node dropped the bet: {status.get('message')}", code=status.get("reason") or "rejected")
+            raise Refused(
+                f"the node dropped the bet: {status.get('message')}", code=status.get("reason") or ErrorCode.REJECTED
+            )
         if (
             status.get("status") == "confirmed"
             and (receipt := api.get(f"apps/{transaction_hash}"))["status"] != "pending"

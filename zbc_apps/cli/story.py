@@ -1,11 +1,10 @@
 """A receipt, told for people."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from zbc_apps.cli.output import labelled, table
 from zbc_apps.primitives.amounts import format_amount, format_token
-from zbc_apps.queries.receipts import Receipt
+from zbc_apps.queries.receipt_types import DrawSteps, Receipt
 
 _HEADLINES = {
     "pending": "waiting for its draw",
@@ -43,11 +42,11 @@ def tell_story(receipt: Receipt) -> Iterator[str]:
         yield ""
     for instalment in receipt["instalments"]:
         yield f"Paid {format_amount(int(instalment['amount']), token)} in block {instalment['height']}"
-    if receipt.get("note"):
-        yield from ("", receipt["note"])
+    if note := receipt.get("note"):
+        yield from ("", note)
 
 
-def draw_rows(draw: dict[str, Any]) -> list[tuple[str, str]]:
+def draw_rows(draw: DrawSteps) -> list[tuple[str, str]]:
     return [
         ("Seed", draw["seed"]),
         ("Hashed bytes", draw["hashed_bytes"]),
@@ -55,7 +54,7 @@ def draw_rows(draw: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def plays_table(draw: dict[str, Any], token: int) -> list[str]:
+def plays_table(draw: DrawSteps, token: int) -> list[str]:
     stake = format_amount(int(draw["play_stake"]), token)
     rows = [
         (number, play["word"], play["text"], stake, format_amount(int(play["winnings"]), token))

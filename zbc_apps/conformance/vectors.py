@@ -16,6 +16,7 @@ from zbc_apps.formats.stream import read_file
 from zbc_apps.formats.values import Fields
 from zbc_apps.games import GAMES, parse_ticket, read_ticket
 from zbc_apps.games.draw import draw, draw_preimage, splitmix64
+from zbc_apps.odds.exact import Odds
 from zbc_apps.pipe.session import Session
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.primitives.integers import check_integer
@@ -122,14 +123,9 @@ def _draw(given: Fields) -> Json:
 
 def _pay_table(given: Fields) -> Json:
     wager = parse_ticket(given.get("bet", values.text)).wager
-    rtp, square = (sum(odds * payout**power for _, odds, payout in wager.chances()) for power in (1, 2))
-    return {
-        "cap_multiplier": wager.cap_multiplier,
-        "top_payout": str(wager.top_payout),
-        "rtp": str(rtp),
-        "variance": str(square - rtp**2),
-        "loss_probability": str(sum(odds for _, odds, payout in wager.chances() if payout < 1)),
-    }
+    odds = Odds.of(wager)
+    fractions = {name: str(getattr(odds, name)) for name in ("top_payout", "rtp", "variance", "loss_probability")}
+    return {"cap_multiplier": wager.cap_multiplier, **fractions}
 
 
 def _params(given: Fields) -> Json:

@@ -1,25 +1,71 @@
-"""A block's transition: header, deposits, transactions, then the hook. It reads, and never writes."""
+"""A block's transition. `apply_block` is the whole of it; a host's `Draft` takes the same steps one at a time."""
 
 from collections.abc import Callable, Iterable
-from typing import cast
 
-from zbc_apps.consensus.hook import run_hook
-from zbc_apps.consensus.validator import Candidate, Fault, Inspection, judge
+from zbc_apps.consensus import pool
+from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.hook import draw_due_bets, pay_winners
+from zbc_apps.consensus.root import seal
+from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, judge
 from zbc_apps.crypto import vrf
-from zbc_apps.errors import InvalidBlock, Refused
-from zbc_apps.ledger.bank import Bank, BuiltInFunds, Funds, HostFunds
+from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
+from zbc_apps.games import Ticket
+from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import OpenBet, SealedBlock
-from zbc_apps.ledger.sealing import Settled, seal
-from zbc_apps.ledger.store import View
-from zbc_apps.ledger.working import WorkingState
+from zbc_apps.ledger.store import Overlay
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.integers import MAX
-from zbc_apps.protocol.blocks import Deposit, Header
+from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
 
 SeedCheck = Callable[[Header, bytes], bool]
-"""Given a header and the previous seed: is the new seed proved? Replay answers from work done ahead."""
+"""Given a header and the previous seed, it says whether the new seed is proved."""
+
+
+def apply_block(context: Context, block: Block, inspections: Iterable[Inspection], is_proved: SeedCheck) -> Settled:
+    """A block's five steps. Any of the first three may raise `InvalidBlock`, and then the context is thrown away.
+
+    `inspections` has the result of `validator.inspect` for each transaction. It and `is_proved` need no state, so a
+    caller may work them out ahead, on other cores.
+    """
+    header = block.header
+    check_header(header, context.state.before.tip, is_proved)
+    apply_deposits(context, block.deposits)
+    for position, (transaction, inspection) in enumerate(zip(block.transactions, inspections, strict=True)):
+        if inspection is not HOSTS_OWN:
+            apply_transaction(context, header, position, transaction, inspection)
+    wins = draw_due_bets(context, header)
+    pay_winners(context, wins)
+    return seal_block(context, header)
+
+
+def apply_genesis(genesis: Genesis) -> Settled:
+    """The starting block. Its events are the opening pools, and the genesis hash stands in for its previous root."""
+    context = Context(Overlay(None), genesis.height, genesis)
+    for token, amount in genesis.pool.items():
+        pool.deposit(context, token, amount)
+    for account, amounts in (genesis.balances or {}).items():
+        for token, amount in amounts.items():
+            context.funds.add(account, token, amount)
+    start = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", root=b"")
+    return seal(context, start, genesis.genesis_hash, proof=None)
+
+
+def check_header(header: Header, tip: SealedBlock, is_proved: SeedCheck) -> None:
+    """Step 1."""
+    height = header.height
+    if height != tip.height + 1:
+        raise InvalidBlock.at(height, ErrorCode.BAD_HEIGHT, f"the next height is {tip.height + 1}")
+    if header.previous_hash != tip.hash:
+        raise InvalidBlock.at(height, ErrorCode.BAD_PARENT, f"its previous_hash is not {tip.hash.hex()}")
+    if header.timestamp < tip.timestamp:
+        raise InvalidBlock.at(height, ErrorCode.BAD_TIMESTAMP, f"its time is before its parent's, {tip.timestamp}")
+    if (size := len(header.seed)) != vrf.OUTPUT_SIZE:
+        raise InvalidBlock.at(height, ErrorCode.BAD_SEED, f"its seed is {size} bytes, not {vrf.OUTPUT_SIZE}")
+    if not is_proved(header, tip.seed):
+        cause = "it has no proof" if header.proof is None else "its proof does not give its seed under producer_key"
+        raise InvalidBlock.at(height, ErrorCode.BAD_SEED, cause)
 
 
 def verify_seed(header: Header, previous_seed: bytes) -> bool:
@@ -30,70 +76,60 @@ def trust_seed(_header: Header, _previous_seed: bytes) -> bool:
     return True
 
 
-class Transition:
-    def __init__(self, view: View, height: int, genesis: Genesis, bank: Bank | None = None) -> None:
-        self.state = WorkingState(view, height)
-        self.rules = genesis.rules_at(height)
-        self.fees = 0
-        self.funds: Funds = Funds()
-        if genesis.balances is not None:
-            self.funds = BuiltInFunds(self.state)
-        elif bank is not None:
-            self.funds = HostFunds(bank)
-
-    def begin(self, header: Header, deposits: Iterable[Deposit], is_proved: SeedCheck) -> None:
-        check_header(header, self.state.before.tip, is_proved)
-        for deposit in deposits:
-            supply = self.state.pools[deposit.token].balance + self.funds.held(deposit.token)
-            if not 0 < deposit.amount <= MAX - supply:
-                cause = f"a deposit of token {deposit.token} must be from 1 to {MAX - supply}, not {deposit.amount}"
-                raise InvalidBlock.at(header.height, "bad_deposit", cause)
-            self.state.deposit(deposit.token, deposit.amount)
-
-    def apply(self, header: Header, position: int, transaction: bytes, inspection: Inspection) -> Event | None:
-        """The `stake` or `noop` event; None for a transaction that is the host's."""
-        if inspection is None:
-            return None
-        try:
-            if isinstance(inspection, Fault):
-                raise Refused(inspection.cause, code=inspection.code)
-            noop = judge(inspection, self.state, self.funds, self.rules, header.timestamp)
-        except Refused as refusal:
-            raise InvalidBlock.at(header.height, refusal.code, f"transaction {position}: {refusal}") from None
-        return self.enter(transaction, inspection, noop)
-
-    def enter(self, transaction: bytes, bet: Candidate, noop: NoOp | None) -> Event:
-        """Take the fee of a judged bet and, unless it is a no-op, place it."""
-        state = self.state
-        state.record(transaction, bet.app_id, bet.sender, placed=noop is None)
-        self.funds.changes[bet.sender, ZBC] -= bet.fee
-        self.fees += bet.fee
-        if noop is None:
-            self.funds.changes[bet.sender, bet.token] -= bet.stake
-            state.take_stake(bet.token, bet.stake)
-            open_bet = OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, cast("bytes", bet.params))
-            state.due[state.height + self.rules.resolve_delay].append(open_bet)
-            event = Event(EventKind.STAKE, bet.app_id, bet.token, bet.stake, bet.sender)
-        else:
-            event = Event(EventKind.NOOP, bet.app_id, 0, noop.value, bet.sender)
-        state.events.append(event)
-        return event
-
-    def end(self, header: Header) -> Settled:
-        run_hook(self.state, self.funds, self.rules, header)
-        return seal(self.state, self.funds, header)
+def apply_deposits(context: Context, deposits: Iterable[Deposit]) -> None:
+    """Step 2."""
+    for deposit in deposits:
+        room = MAX - context.state.pools[deposit.token].balance - context.funds.held(deposit.token)
+        if not 0 < deposit.amount <= room:
+            cause = f"a deposit of token {deposit.token} must be from 1 to {room}, not {deposit.amount}"
+            raise InvalidBlock.at(context.state.height, ErrorCode.BAD_DEPOSIT, cause)
+        pool.deposit(context, deposit.token, deposit.amount)
 
 
-def check_header(header: Header, tip: SealedBlock, is_proved: SeedCheck) -> None:
-    height = header.height
-    if height != tip.height + 1:
-        raise InvalidBlock.at(height, "bad_height", f"the next height is {tip.height + 1}")
-    if header.previous_hash != tip.hash:
-        raise InvalidBlock.at(height, "bad_parent", f"its previous_hash is not {tip.hash.hex()}")
-    if header.timestamp < tip.timestamp:
-        raise InvalidBlock.at(height, "bad_timestamp", f"its time is before its parent's, {tip.timestamp}")
-    if len(header.seed) != vrf.OUTPUT_SIZE:
-        raise InvalidBlock.at(height, "bad_seed", f"its seed is {len(header.seed)} bytes, not {vrf.OUTPUT_SIZE}")
-    if not is_proved(header, tip.seed):
-        cause = "it has no proof" if header.proof is None else "its proof does not give its seed under producer_key"
-        raise InvalidBlock.at(height, "bad_seed", cause)
+def apply_transaction(
+    context: Context, header: Header, position: int, transaction: bytes, bet: Candidate | Fault
+) -> Event:
+    """Step 3, for one solo transaction. Returns its `stake` or `noop` event."""
+    try:
+        if isinstance(bet, Fault):
+            raise bet.refusal()
+        verdict = judge(context, bet, header.timestamp)
+    except Refused as refusal:
+        raise InvalidBlock.at(header.height, refusal.code, f"transaction {position}: {refusal}") from None
+    return apply_verdict(context, transaction, bet, verdict)
+
+
+def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict: Ticket | NoOp) -> Event:
+    """Take the fee and, unless the verdict is a no-op, place the bet."""
+    state = context.state
+    state.add_transaction(transaction, bet.app_id, bet.sender, placed=isinstance(verdict, Ticket))
+    context.funds.add(bet.sender, ZBC, -bet.fee)
+    context.fees += bet.fee
+    if isinstance(verdict, Ticket):
+        context.funds.add(bet.sender, bet.token, -bet.stake)
+        pool.take_stake(context, bet.token, bet.stake)
+        open_bet = OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b"")
+        state.due[state.height + context.rules.resolve_delay].append(open_bet)
+        event = Event(EventKind.STAKE, bet.app_id, bet.token, bet.stake, bet.sender)
+    else:
+        event = Event(EventKind.NOOP, bet.app_id, 0, verdict.value, bet.sender)
+    state.events.append(event)
+    return event
+
+
+def seal_block(context: Context, header: Header) -> Settled:
+    return seal(context, unsealed(header), context.state.before.tip.root, header.proof)
+
+
+def unsealed(header: Header) -> SealedBlock:
+    """The header's record, with an empty root."""
+    return SealedBlock(
+        header.height,
+        header.hash,
+        header.previous_hash,
+        header.timestamp,
+        header.seed,
+        header.producer_key,
+        header.producer_owner,
+        root=b"",
+    )

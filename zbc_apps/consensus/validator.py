@@ -1,18 +1,19 @@
-"""One ladder of checks for a transaction, shared by the mempool and the block.
+"""A transaction's checks, in order. The mempool and the block share them.
 
-`inspect` climbs the rungs that need no state, so it can run ahead on any core. `judge` climbs
-the rest. Neither changes anything.
+`inspect` makes those that need no state, so it can run ahead on any core. `judge` makes the rest.
+Neither changes anything.
 """
 
-from collections.abc import Container, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Final, NamedTuple
 
+from zbc_apps.consensus.context import Context
 from zbc_apps.crypto.signatures import verify_signature
-from zbc_apps.errors import Refused
-from zbc_apps.games import read_ticket
+from zbc_apps.errors import ErrorCode, Refused
+from zbc_apps.games import Ticket, read_ticket
 from zbc_apps.games.game import Wager
-from zbc_apps.ledger.bank import Funds
-from zbc_apps.ledger.working import WorkingState
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.primitives.integers import MAX
@@ -25,17 +26,9 @@ from zbc_apps.wire.transaction import MalformedTransaction, parse_head, parse_ta
 CLOCK_DRIFT = 3600
 """How many seconds ahead of the block a transaction's time may be."""
 
-NOOP_REASONS = {
-    NoOp.MALFORMED_BET: "it is not a solo bet: that has one seat, a valid selection, 1 to 100 plays, "
-    "nothing after its params, no recipient and no escrow",
-    NoOp.STAKE_TOO_SMALL: "the stake is less than one atomic unit a play",
-    NoOp.DUPLICATE_APP_ID: "another bet already has its app id",
-    NoOp.BET_TOO_LARGE: "bet too large for the apps pool",
-    NoOp.POOL_OVERFLOW: "the stake would take the pool past the largest amount",
-}
 
-
-class Candidate(NamedTuple):
+@dataclass(slots=True)
+class Candidate:
     """A transaction that is the module's, parses, and is signed."""
 
     hash: bytes
@@ -52,104 +45,121 @@ class Candidate(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """Why a transaction fails whatever the state. A value, so that errors surface in block order."""
+    """Why a transaction fails whatever the state. It is a value, so that errors surface in block order."""
 
-    code: str
+    code: ErrorCode
     cause: str
 
+    def refusal(self) -> Refused:
+        return Refused(self.cause, code=self.code)
 
-Inspection = Candidate | Fault | None
-"""None for a transaction that is the host's."""
+
+class Owner(Enum):
+    HOST = "host"
 
 
-def inspect(
-    transaction: bytes, games: Mapping[int, str], genesis_hash: bytes | None, verified: Container[bytes] = ()
-) -> Inspection:
-    """The signature is taken on trust if `genesis_hash` is None, or if the hash is in `verified`."""
+HOSTS_OWN: Final = Owner.HOST
+"""What `inspect` says of a transaction that is no business of the module's."""
+
+Inspection = Candidate | Fault | Owner
+
+SignatureCheck = Callable[[bytes, bytes, bytes], bool]
+"""Given a transaction, its sender and its signature, it says whether the signature holds."""
+
+
+def is_signed_for(genesis_hash: bytes, transaction: bytes, sender: bytes, signature: bytes) -> bool:
+    unsigned = transaction[: len(transaction) - len(signature)]
+    return verify_signature(sender, signing_digest(genesis_hash, unsigned), signature)
+
+
+def trust_signature(_transaction: bytes, _sender: bytes, _signature: bytes) -> bool:
+    return True
+
+
+def inspect(transaction: bytes, games: Mapping[int, str], is_signed: SignatureCheck) -> Inspection:
     if not transaction.startswith(CREATE_APP_PREFIX) and len(transaction) >= len(CREATE_APP_PREFIX):
-        return None
+        return HOSTS_OWN
     try:
         head, offset = parse_head(transaction)
         if not head.body or head.body[0] not in games:
-            return None
-        escrow, _, signature = parse_tail(transaction, offset)
+            return HOSTS_OWN
+        tail = parse_tail(transaction, offset)
     except MalformedTransaction as error:
-        return Fault("malformed_transaction", f"the transaction does not parse: {error}")
+        return Fault(ErrorCode.MALFORMED_TRANSACTION, f"the transaction does not parse: {error}")
     if head.fee < 0:
-        return Fault("malformed_transaction", "the fee is negative")
-
-    transaction_hash = sha3(transaction)
-    if genesis_hash is not None and transaction_hash not in verified:
-        digest = signing_digest(genesis_hash, transaction[: len(transaction) - len(signature)])
-        if not verify_signature(head.sender, digest, signature):
-            return Fault("bad_signature", "the signature is not the sender's, or is for another chain")
+        return Fault(ErrorCode.MALFORMED_TRANSACTION, "the fee is negative")
+    if not is_signed(transaction, head.sender, tail.signature):
+        return Fault(ErrorCode.BAD_SIGNATURE, "the signature is not the sender's, or is for another chain")
 
     token, stake, params = 0, 0, None
     if app := parse_create_app(head.body):
         token, stake = app.token, app.stake
-        if app.seats == 1 and not app.tail and head.recipient == EMPTY_ACCOUNT and escrow is None:
+        if app.seats == 1 and not app.tail and head.recipient == EMPTY_ACCOUNT and tail.escrow is None:
             params = app.params
+    transaction_hash = sha3(transaction)
     app_id, game = transaction_id(transaction_hash), games[head.body[0]]
     return Candidate(
         transaction_hash, app_id, head.sender, head.timestamp, head.lifetime, head.fee, game, token, stake, params
     )
 
 
-def judge(bet: Candidate, state: WorkingState, funds: Funds, rules: Rules, now: int, min_fee: int = 0) -> NoOp | None:
-    """None if the bet is placed, else why it is a paid no-op. Raises `Refused` if no block may carry it."""
+def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticket | NoOp:
+    """The ticket of a bet to place, or why it is a paid no-op. Raises `Refused` if no block may carry it."""
+    state, funds = context.state, context.funds
     if not is_timely(bet, now):
         raise Refused(
             f"the transaction is valid from {bet.timestamp - CLOCK_DRIFT} to {bet.timestamp + bet.lifetime}, "
             f"and the time is {now}",
-            code="expired_transaction",
+            code=ErrorCode.EXPIRED_TRANSACTION,
         )
     id_is_taken = False
-    for sighting in state.sightings(bet.app_id):
+    for sighting in state.sightings[bet.app_id]:
         if sha3(state.transaction_at(sighting)) == bet.hash:
-            raise Refused(f"the transaction is already in block {sighting.height}", code="duplicate_transaction")
+            raise Refused(
+                f"the transaction is already in block {sighting.height}", code=ErrorCode.DUPLICATE_TRANSACTION
+            )
         id_is_taken |= sighting.placed
     if bet.fee < min_fee:
-        raise Refused(f"fee too low: {bet.fee} is under the minimum of {min_fee}", code="fee_too_low")
+        raise Refused(f"fee too low: {bet.fee} is under the minimum of {min_fee}", code=ErrorCode.FEE_TOO_LOW)
     if not funds.covers(bet.sender, ZBC, bet.fee):
-        raise Refused(f"insufficient balance for the fee of {bet.fee}", code="insufficient_balance")
+        raise Refused(f"insufficient balance for the fee of {bet.fee}", code=ErrorCode.INSUFFICIENT_BALANCE)
 
-    ticket = read_ticket(bet.game, bet.params)
-    if ticket is None:
-        return NoOp.MALFORMED_BET
-    if bet.stake < ticket.plays:
-        return NoOp.STAKE_TOO_SMALL
+    ticket = check_form(bet)
+    if not isinstance(ticket, Ticket):
+        return ticket
     if id_is_taken:
         return NoOp.DUPLICATE_APP_ID
-    pool = state.pools[bet.token].balance
-    if bet.stake > stake_cap(ticket.wager, pool, rules):
-        return NoOp.BET_TOO_LARGE
-    if pool + bet.stake > MAX:
-        return NoOp.POOL_OVERFLOW
+    if excess := check_room(context, ticket.wager, bet.token, bet.stake):
+        return excess
 
     if not funds.covers(bet.sender, bet.token, bet.stake + (bet.fee if bet.token == ZBC else 0)):
-        raise Refused(f"insufficient balance for the stake of {bet.stake}", code="insufficient_balance")
-    return None
+        raise Refused(f"insufficient balance for the stake of {bet.stake}", code=ErrorCode.INSUFFICIENT_BALANCE)
+    return ticket
 
 
 def is_timely(bet: Candidate, now: int) -> bool:
     return -CLOCK_DRIFT <= now - bet.timestamp <= bet.lifetime
 
 
-def payout_cap(pool: int, rules: Rules) -> int:
-    return pool * rules.cap_basis_points // 10_000
+def check_form(bet: Candidate) -> Ticket | NoOp:
+    """The no-ops that show in the transaction alone."""
+    ticket = read_ticket(bet.game, bet.params)
+    if ticket is None:
+        return NoOp.MALFORMED_BET
+    if bet.stake < ticket.smallest_stake:
+        return NoOp.STAKE_TOO_SMALL
+    return ticket
 
 
-def stake_cap(wager: Wager, pool: int, rules: Rules) -> int:
-    """The largest stake for which `stake * cap multiplier // 100 <= payout cap`."""
-    return (payout_cap(pool, rules) * 100 + 99) // wager.cap_multiplier
+def check_room(context: Context, wager: Wager, token: int, stake: int) -> NoOp | None:
+    """Why the pool cannot take this stake, if it cannot."""
+    balance = context.state.pools[token].balance
+    if stake * wager.cap_multiplier // 100 > payout_cap(balance, context.rules):
+        return NoOp.BET_TOO_LARGE
+    if balance + stake > MAX:
+        return NoOp.POOL_OVERFLOW
+    return None
 
 
-def admit(inspection: Inspection, state: WorkingState, funds: Funds, rules: Rules, now: int) -> Candidate:
-    """The mempool's use of the ladder: every failure, a no-op too, is a refusal."""
-    if inspection is None:
-        raise Refused("the transaction is not a solo bet on one of this chain's games", code="not_a_solo_bet")
-    if isinstance(inspection, Fault):
-        raise Refused(inspection.cause, code=inspection.code)
-    if noop := judge(inspection, state, funds, rules, now, rules.min_fee):
-        raise Refused(NOOP_REASONS[noop], code=noop.code)
-    return inspection
+def payout_cap(balance: int, rules: Rules) -> int:
+    return balance * rules.cap_basis_points // 10_000

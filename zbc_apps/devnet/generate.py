@@ -3,12 +3,16 @@
 import random
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 
-from zbc_apps.consensus.validator import stake_cap
+from zbc_apps.consensus.admission import largest_stake
+from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.transition import apply_genesis
 from zbc_apps.crypto.signatures import Signer, scheme_of
 from zbc_apps.devnet.signing import Parent, Producer, sign_transaction
 from zbc_apps.errors import InputError
 from zbc_apps.games import ZOOBC_GAMES, Ticket
+from zbc_apps.ledger.store import Overlay
 from zbc_apps.primitives.amounts import COIN, ZBC
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.protocol.blocks import Block, Deposit
@@ -44,6 +48,8 @@ class ChainGenerator:
             balances={bettor.account: dict.fromkeys(_POOLS, _BALANCE) for bettor in self._bettors},
             rules=_RULES,
         )
+        opening = Context(Overlay(None, apply_genesis(self.genesis).changes.new_values), 1, self.genesis)
+        self._opening_cap = cache(partial(largest_stake, opening))
 
     def blocks(self, count: int, bets: int) -> Iterator[Block]:
         parent: Parent = self.genesis
@@ -80,7 +86,7 @@ class ChainGenerator:
         app_type, game = pick(list(ZOOBC_GAMES.items()))
         ticket = Ticket(game.name, pick(list(game.wagers.values())), pick([1, 1, 1, 1, 2, 5, 10, 100]))
         token = self._token()
-        cap = stake_cap(ticket.wager, _POOLS[token], _RULES)
+        cap = self._opening_cap(Ticket(game.name, ticket.wager, 1), token)
         app = CreateApp(app_type, token, max(ticket.plays, self._up_to(cap // 2)), 1, ticket.params)
         if self._random.randrange(16):
             return app

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from zbc_apps import ZBC, Admitted, LedgerBusy, Refused
+from zbc_apps import ZBC, Admitted, ErrorCode, LedgerBusy, Refused
 
 FILE_NAME = "mempool.sqlite"
 # Both are within a block's limits, so whatever waits fits in the next block.
@@ -49,7 +49,7 @@ class Mempool:
             if bet.transaction_hash in self._waiting:
                 return False
             if len(self._waiting) >= MOST_BETS or self._bytes + len(transaction) > MOST_BYTES:
-                raise LedgerBusy("the mempool is full; try again after the next block", code="mempool_full")
+                raise LedgerBusy("the mempool is full; try again after the next block", code=ErrorCode.MEMPOOL_FULL)
             with self._database as database:
                 row = (bet.transaction_hash, transaction, bet.account, str(entry.zbc_needed))
                 database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?)", row)

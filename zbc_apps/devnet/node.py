@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from zbc_apps import AppsError, Bet, InputError, Module, NotFound, Refused, Rules
+from zbc_apps import AppsError, Bet, ErrorCode, InputError, Module, NotFound, Refused, Rules
 from zbc_apps.devnet.keys import PRODUCERS
 from zbc_apps.devnet.mempool import Dropped, Mempool, Waiting
 
@@ -14,7 +14,7 @@ _MOST_BETS_SCANNED = 5000
 
 
 class ReadOnly(AppsError):
-    code = "read_only"
+    code = ErrorCode.READ_ONLY
 
 
 class Page(NamedTuple):

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from zbc_apps.errors import InputError, quoted
+from zbc_apps.fair.plinko_tables import RISKS, ROWS, pay_table
 from zbc_apps.fair.seeds import seed_stream
-from zbc_apps.games.plinko import RISKS, ROWS, pay_table
 from zbc_apps.primitives.integers import check_integer
 
 

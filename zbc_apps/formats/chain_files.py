@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import msgpack
 
-from zbc_apps.consensus.validator import inspect
+from zbc_apps.consensus.validator import HOSTS_OWN, inspect, trust_signature
 from zbc_apps.errors import InputError
 from zbc_apps.formats.atomic import open_for_writing, replacing
 from zbc_apps.formats.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
@@ -53,7 +53,7 @@ class ChainReader:
     def _check_bet_sizes(self, block: Block) -> None:
         games = self.genesis.rules_at(block.header.height).games
         for transaction in block.transactions:
-            if len(transaction) > limits.BET_BYTES and inspect(transaction, games, None) is not None:
+            if len(transaction) > limits.BET_BYTES and inspect(transaction, games, trust_signature) is not HOSTS_OWN:
                 limits.check_bet_size(transaction)
 
 

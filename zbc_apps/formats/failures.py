@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from zbc_apps.errors import AppsError, InputError, InvalidBlock, LedgerBusy, NotFound, Refused, VerificationFailed
+from zbc_apps.errors import (
+    AppsError,
+    ErrorCode,
+    InputError,
+    InvalidBlock,
+    LedgerBusy,
+    NotFound,
+    Refused,
+    VerificationFailed,
+)
 
 
 def error_json(error: AppsError) -> dict[str, Any]:
@@ -16,9 +25,9 @@ def classify(error: AppsError) -> tuple[int, str]:
     match error:
         case InputError():
             return 2, "usage"
-        case Refused(code="insufficient_balance"):
+        case Refused(code=ErrorCode.INSUFFICIENT_BALANCE):
             return 4, "insufficient_balance"
-        case Refused(code="fee_too_low"):
+        case Refused(code=ErrorCode.FEE_TOO_LOW):
             return 5, "fee_too_low"
         case Refused():
             return 6, "rejected"

@@ -1,6 +1,6 @@
 """A transaction as an object of the node's HTTP API."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from zbc_apps.errors import InputError
 from zbc_apps.formats import values
@@ -12,6 +12,31 @@ from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.transaction import Escrow, Head, Tail, encode_transaction, parse_transaction
 
 _LARGEST_U32 = 2**32 - 1
+
+
+class EscrowPayload(TypedDict):
+    approver_address: str
+    commission: int
+    timeout: int
+    instruction: NotRequired[str]
+    multi_party: NotRequired[bool]
+    co_signer_signature: NotRequired[str]
+    escrow_request_id: NotRequired[str]
+
+
+class Payload(TypedDict):
+    version: int
+    timestamp: int
+    transaction_type: int
+    sender_account_address: str
+    recipient_account_address: str
+    fee: int
+    transaction_body_bytes: str
+    signature: str
+    survival: NotRequired[str]
+    expiry: NotRequired[int]
+    message_hex: NotRequired[str]
+    escrow: NotRequired[EscrowPayload]
 
 
 def read_transaction(value: Any) -> bytes:
@@ -31,10 +56,10 @@ def parse_payload(json: bytes) -> bytes:
     return read_transaction(Fields(parse_json(json)).values)
 
 
-def transaction_payload(transaction: bytes) -> dict[str, Any]:
+def transaction_payload(transaction: bytes) -> Payload:
     """The object that `POST transactions` takes."""
     head, tail = parse_transaction(transaction)
-    payload: dict[str, Any] = {
+    payload: Payload = {
         "version": head.version,
         "timestamp": head.timestamp,
         "transaction_type": head.type,
@@ -55,8 +80,10 @@ def transaction_payload(transaction: bytes) -> dict[str, Any]:
     return payload
 
 
-def _escrow_payload(escrow: Escrow) -> dict[str, Any]:
-    payload = {"approver_address": escrow.approver.hex(), "commission": escrow.commission, "timeout": escrow.timeout}
+def _escrow_payload(escrow: Escrow) -> EscrowPayload:
+    payload = EscrowPayload(
+        approver_address=escrow.approver.hex(), commission=escrow.commission, timeout=escrow.timeout
+    )
     if escrow.instruction:
         payload["instruction"] = escrow.instruction.decode(errors="replace")
     if escrow.co_signature is not None:

@@ -3,8 +3,8 @@
 Ids, tokens and amounts are decimal strings, because JavaScript and jq round integers above 2^53.
 """
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypedDict, TypeVar
 
 from zbc_apps.queries.history import Bet
 from zbc_apps.queries.quotes import PoolStatus, Quote
@@ -12,30 +12,88 @@ from zbc_apps.queries.reader import Reader, Tip
 from zbc_apps.wire.address import format_address
 
 Json = dict[str, Any]
-
-BET_COLUMNS = (
-    *("app_id", "height", "address", "game", "bet", "plays", "token", "stake", "status", "reason"),
-    *("drawn_at", "winnings", "paid", "account", "transaction_hash"),
-)
-"""The keys of `bet_json`."""
-
-_COUNTS = ("debts", "open_bets", "plays")
+AnyJson = Mapping[str, Any]
+"""A `Json`, or any of the typed shapes, to be read only."""
+Shape = TypeVar("Shape")
 
 
-def tip_json(tip: Tip) -> Json:
+class TipJson(TypedDict):
+    height: int
+    hash: str
+    timestamp: int
+    root: str
+
+
+class PoolJson(TypedDict):
+    token: str
+    balance: str
+    owed: str
+    debts: int
+    open_bets: int
+    open_stakes: str
+    window_stakes: str
+    window_paid: str
+    max_payout: str
+    envelope: str
+    budget: str
+
+
+class PoolsJson(TipJson):
+    pools: dict[str, PoolJson]
+    trusted: list[list[int]]
+
+
+class QuoteJson(TypedDict):
+    name: str
+    plays: int
+    token: str
+    max_stake: str
+    stake: str
+    allowed: bool
+    play_stake: str
+    play_winnings: str
+    winnings: str
+    paid_at_once: str
+    min_fee: str
+
+
+class BetJson(TypedDict):
+    app_id: str
+    height: int
+    address: str
+    game: str
+    bet: str | None
+    plays: int | None
+    token: str
+    stake: str
+    status: str
+    reason: str | None
+    drawn_at: int | None
+    winnings: str
+    paid: str
+    account: str
+    transaction_hash: str
+
+
+BET_COLUMNS = tuple(BetJson.__annotations__)
+
+
+def tip_json(tip: Tip) -> TipJson:
     return {"height": tip.height, "hash": tip.hash.hex(), "timestamp": tip.timestamp, "root": tip.root.hex()}
 
 
-def pools_json(reader: Reader) -> Json:
-    pools = {str(pool.token): _with_amounts_as_text(pool) for pool in reader.pools()}
-    return tip_json(reader.tip) | {"pools": pools, "trusted": [list(run) for run in reader.trusted_heights()]}
+def pools_json(reader: Reader) -> PoolsJson:
+    """What `zbc-apps pool --json` prints."""
+    pools = {str(pool.token): _in_shape(PoolJson, pool) for pool in reader.pools()}
+    return {**tip_json(reader.tip), "pools": pools, "trusted": [list(run) for run in reader.trusted_heights()]}
 
 
-def quote_json(quote: Quote) -> Json:
-    return _with_amounts_as_text(quote)
+def quote_json(quote: Quote) -> QuoteJson:
+    """What `zbc-apps quote --json` prints."""
+    return _in_shape(QuoteJson, quote)
 
 
-def bet_json(bet: Bet) -> Json:
+def bet_json(bet: Bet) -> BetJson:
     """One row of a list of bets."""
     return {
         "app_id": str(bet.app_id),
@@ -46,8 +104,8 @@ def bet_json(bet: Bet) -> Json:
         "plays": bet.plays,
         "token": str(bet.token),
         "stake": str(bet.stake),
-        "status": bet.status,
-        "reason": bet.noop.code if bet.noop else None,
+        "status": bet.status.value,
+        "reason": bet.noop.code.value if bet.noop else None,
         "drawn_at": bet.drawn_at,
         "winnings": str(bet.winnings),
         "paid": str(bet.paid),
@@ -56,8 +114,9 @@ def bet_json(bet: Bet) -> Json:
     }
 
 
-def _with_amounts_as_text(record: PoolStatus | Quote) -> Json:
-    return {
-        name: str(value) if type(value) is int and name not in _COUNTS else value
-        for name, value in asdict(record).items()
-    }
+def _in_shape(shape: type[Shape], record: PoolStatus | Quote) -> Shape:
+    """The record's fields, each turned into the type that the shape gives it."""
+    fields = ((name, kind, getattr(record, name)) for name, kind in shape.__annotations__.items())
+    return shape(
+        **{name: value if kind in (int, bool) or value is None else str(value) for name, kind, value in fields}
+    )

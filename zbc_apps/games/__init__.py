@@ -1,8 +1,8 @@
 """The table of games, and a bet's `params`. A new game is one file and one entry here."""
 
 import re
-from functools import cache, lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache
 
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.aliquot import ALIQUOT
@@ -27,7 +27,8 @@ GAMES = {game.name: game for game in (*ZOOBC_GAMES.values(), *EXTRA_GAMES)}
 MOST_PLAYS = 100
 
 
-class Ticket(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Ticket:
     """What a bet's `params` ask for."""
 
     game: str
@@ -38,6 +39,11 @@ class Ticket(NamedTuple):
     def params(self) -> bytes:
         return self.wager.selection + (bytes([self.plays]) if self.plays > 1 else b"")
 
+    @property
+    def smallest_stake(self) -> int:
+        """Each play stakes at least one atomic unit."""
+        return self.plays
+
     def play_stake(self, stake: int) -> int:
         """The remainder stays in the pool."""
         return stake // self.plays
@@ -46,19 +52,22 @@ class Ticket(NamedTuple):
         return self.wager.winnings(self.play_stake(stake), draw(seed, app_id, self.plays))
 
 
+_valid_tickets: dict[tuple[str, bytes | None], Ticket] = {}
+"""Those read so far. Only valid ones are kept, so no input can make it grow past the games' own selections."""
+
+
 def read_ticket(game_name: str, params: bytes | None) -> Ticket | None:
     """None unless `params` are a valid selection, then at most a valid number of plays."""
-    if params is None or len(params) > GAMES[game_name].selection_size + 1:
-        return None
-    return _read_short_params(game_name, params)
-
-
-@lru_cache(maxsize=8192)
-def _read_short_params(game_name: str, params: bytes) -> Ticket | None:
+    if (known := _valid_tickets.get((game_name, params))) is not None:
+        return known
     game = GAMES[game_name]
+    if params is None or len(params) > game.selection_size + 1:
+        return None
     wager = game.wagers.get(params[: game.selection_size])
     plays = params[-1] if len(params) > game.selection_size else 1
-    return Ticket(game_name, wager, plays) if wager and 1 <= plays <= MOST_PLAYS else None
+    if wager is None or not 1 <= plays <= MOST_PLAYS:
+        return None
+    return _valid_tickets.setdefault((game_name, params), Ticket(game_name, wager, plays))
 
 
 def parse_ticket(words: str, plays: int = 1) -> Ticket:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cache, cached_property
+from math import ceil
 from typing import NamedTuple
 
 from zbc_apps.games.game import Chance, Game, Outcome, Wager
@@ -85,8 +86,12 @@ class Aliquot(Wager):
             total += paid
         return total
 
+    @cached_property
+    def top_multiplier(self) -> int:
+        return ceil(100 * max(self._quotes))
+
     def largest_winnings(self, play_stake: int, plays: int) -> int:
-        return self.winnings(play_stake, [self._quotes.index(self.top_payout)] * plays)
+        return self.winnings(play_stake, [self._quotes.index(max(self._quotes))] * plays)
 
     def outcome(self, word: int) -> Outcome:
         step, paid = self.ending(word)

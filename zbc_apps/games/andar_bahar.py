@@ -26,8 +26,9 @@ BUCKET_PAYS = {
     "41-45": 10500,
     "46-49": 75000,
 }
+SIDES = tuple(SIDE_PAYS)
 BUCKETS = tuple(BUCKET_PAYS)
-BETS = (*SIDE_PAYS, *BUCKETS)
+BETS = (*SIDES, *BUCKETS)
 BOOSTS = (2,) * 13 + (3,) * 5 + (5,) * 2
 """Twenty equally likely draws: 65%, 25% and 10%."""
 
@@ -43,7 +44,7 @@ class Round(NamedTuple):
 
     @property
     def winner(self) -> str:
-        return "andar" if self.cards % 2 else "bahar"
+        return SIDES[(self.cards - 1) % 2]
 
     @property
     def bucket(self) -> str:
@@ -93,6 +94,7 @@ class AndarBahar(MultiplierWager):
     def __init__(self, bet: str) -> None:
         super().__init__([BETS.index(bet)], f"andar-bahar {bet}")
         self.bet = bet
+        self.top_multiplier = SIDE_PAYS[bet] if bet in SIDES else BUCKET_PAYS[bet] * max(BOOSTS)
 
     def multiplier(self, word: int) -> int:
         return deal(word).multiplier(self.bet)

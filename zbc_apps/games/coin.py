@@ -6,21 +6,25 @@ SIDES = ("heads", "tails")
 PAYS = 198
 
 
+def flip(word: int) -> int:
+    return word % len(SIDES)
+
+
 class Coin(PeriodicWager):
     period = len(SIDES)
 
-    def __init__(self, side: str) -> None:
-        super().__init__([SIDES.index(side)], f"coin {side}")
+    def __init__(self, side: int) -> None:
+        super().__init__([side], f"coin {SIDES[side]}")
         self.side = side
 
     def multiplier(self, word: int) -> int:
-        return PAYS if self.describe(word) == self.side else 0
+        return PAYS if flip(word) == self.side else 0
 
     def outcome(self, word: int) -> Outcome:
         return {"side": self.describe(word)}
 
     def describe(self, word: int) -> str:
-        return SIDES[word % self.period]
+        return SIDES[flip(word)]
 
 
-COIN = Game("coin", 1, "heads | tails", lambda: map(Coin, SIDES))
+COIN = Game("coin", 1, "heads | tails", lambda: map(Coin, range(len(SIDES))))

@@ -18,7 +18,7 @@ def crash_point(word: int) -> int:
 class Crash(MultiplierWager):
     def __init__(self, target: int) -> None:
         super().__init__(target.to_bytes(2, "little"), f"crash {hundredths(target)}")
-        self.target = target
+        self.target = self.top_multiplier = target
 
     def multiplier(self, word: int) -> int:
         return self.target if crash_point(word) >= self.target else 0

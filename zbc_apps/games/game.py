@@ -50,16 +50,20 @@ class Wager(ABC):
     def chances(self) -> list[Chance]: ...
 
     @cached_property
-    def top_payout(self) -> Fraction:
-        return max(chance.payout for chance in self.chances())
+    def top_multiplier(self) -> int:
+        """The most that a play can pay, in hundredths, rounded up.
+
+        The built-in games all state theirs, so that no result depends on how their odds are listed.
+        """
+        return ceil(100 * max(chance.payout for chance in self.chances()))
 
     @cached_property
     def cap_multiplier(self) -> int:
-        """In hundredths: what the cap takes as the largest payout."""
-        return ceil(100 * self.top_payout)
+        """What the cap takes as the largest payout, in hundredths."""
+        return self.top_multiplier
 
     def largest_winnings(self, play_stake: int, plays: int) -> int:
-        return plays * int(play_stake * self.top_payout)
+        return plays * (play_stake * self.top_multiplier // 100)
 
 
 class MultiplierWager(Wager):
@@ -99,6 +103,10 @@ class PeriodicWager(MultiplierWager):
             Chance(label, Fraction(count, self.period), Fraction(multiplier, 100))
             for (multiplier, label), count in sorted(rows.items(), reverse=True)
         ]
+
+    @cached_property
+    def top_multiplier(self) -> int:
+        return max(self._table)
 
     @cached_property
     def _table(self) -> list[int]:

@@ -9,7 +9,7 @@ from math import comb
 
 from zbc_apps.games.game import Chance, Game, MultiplierWager, Outcome
 
-# Stake's published multipliers by risk and rows, in hundredths, from the edge to the centre.
+# By risk and rows, in hundredths, from the edge to the centre. They are consensus rules, and never change.
 _HALF_TABLES: dict[str, dict[int, tuple[int, ...]]] = {
     "low": {
         8: (560, 210, 110, 100, 50),
@@ -78,6 +78,7 @@ class Plinko(MultiplierWager):
     def __init__(self, rows: int, risk: str) -> None:
         self.rows = rows
         self.table = pay_table(rows, risk)
+        self.top_multiplier = max(self.table)
         super().__init__([rows, RISKS.index(risk)], f"plinko {rows} {risk}")
 
     def bucket(self, word: int) -> int:

@@ -3,7 +3,10 @@
 from zbc_apps.games.game import Game, Outcome, PeriodicWager
 
 SEVEN = 7
-PAYS = {"three sevens": 5000, "other triple": 1500, "two alike": 180, "lose": 0}
+SEVENS_PAY = 5000
+TRIPLE_PAYS = 1500
+PAIR_PAYS = 180
+_LABELS = {SEVENS_PAY: "three sevens", TRIPLE_PAYS: "other triple", PAIR_PAYS: "two alike", 0: "lose"}
 
 
 def reels(word: int) -> list[int]:
@@ -16,14 +19,14 @@ class Slots(PeriodicWager):
     def __init__(self) -> None:
         super().__init__([], "slots")
 
-    def label(self, word: int) -> str:
+    def multiplier(self, word: int) -> int:
         symbols = set(reels(word))
         if symbols == {SEVEN}:
-            return "three sevens"
-        return {1: "other triple", 2: "two alike", 3: "lose"}[len(symbols)]
+            return SEVENS_PAY
+        return {1: TRIPLE_PAYS, 2: PAIR_PAYS, 3: 0}[len(symbols)]
 
-    def multiplier(self, word: int) -> int:
-        return PAYS[self.label(word)]
+    def label(self, word: int) -> str:
+        return _LABELS[self.multiplier(word)]
 
     def outcome(self, word: int) -> Outcome:
         return {"reels": reels(word)}

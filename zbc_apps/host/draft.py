@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from zbc_apps.consensus.transition import Transition
-from zbc_apps.consensus.validator import Candidate, Inspection, admit
-from zbc_apps.errors import InputError, Refused
+from zbc_apps.consensus.admission import admit
+from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.hook import draw_due_bets, pay_winners
+from zbc_apps.consensus.transition import apply_transaction, seal_block
+from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Inspection
+from zbc_apps.errors import ErrorCode, InputError, Refused
+from zbc_apps.games import Ticket
 from zbc_apps.host.inspector import Inspector
 from zbc_apps.ledger.bank import BalanceChanges, HostFunds
-from zbc_apps.ledger.sealing import Settled
+from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.primitives.integers import check_integer
 from zbc_apps.primitives.limits import check_bet_size
@@ -45,13 +49,16 @@ def admitted(bet: Candidate) -> Admitted:
     return Admitted(bet.app_id, bet.hash, bet.sender, bet.fee, bet.token, bet.stake)
 
 
-def admit_to(transition: Transition, inspector: Inspector, transaction: bytes, now: int) -> Candidate:
+def block_result(settled: Settled) -> BlockResult:
+    return BlockResult(settled.block.height, settled.block.root, settled.events, dict(settled.bank_changes))
+
+
+def admit_to(context: Context, inspector: Inspector, transaction: bytes, now: int) -> tuple[Candidate, Ticket]:
     """Admission against a block in progress."""
-    check_bytes("a transaction", transaction)
-    inspection = inspector.inspect_and_remember(transaction, transition.rules.games)
-    if inspection is not None:
+    inspection = inspector.inspect_and_remember(transaction, context.rules.games)
+    if inspection is not HOSTS_OWN:
         check_bet_size(transaction)
-    return admit(inspection, transition.state, transition.funds, transition.rules, check_integer("the time", now))
+    return admit(context, inspection, check_integer("the time", now))
 
 
 def _holding(account: bytes, token: int) -> tuple[bytes, int]:
@@ -63,14 +70,14 @@ class Draft:
 
     def __init__(
         self,
-        transition: Transition,
+        context: Context,
         header: Header,
         inspector: Inspector,
         inspected: dict[bytes, Inspection],
         trust: bool,
         write: Callable[[Settled, WriteBatch | None], None],
     ) -> None:
-        self._transition = transition
+        self._context = context
         self._header = header
         self._inspector = inspector
         self._inspected = inspected
@@ -82,22 +89,24 @@ class Draft:
     @property
     def fees(self) -> int:
         """What the solo transactions have paid so far, in ZBC. With the host's bank, the host hands them out."""
-        return self._transition.fees
+        return self._context.fees
 
     def check(self, transaction: bytes) -> Admitted:
         """For a producer: admission against the block so far. A refusal does the draft no harm."""
         self._expect("open")
-        return admitted(admit_to(self._transition, self._inspector, transaction, self._header.timestamp))
+        return admitted(admit_to(self._context, self._inspector, transaction, self._header.timestamp)[0])
 
     def apply(self, transaction: bytes) -> Event | None:
         """The `stake` or `noop` event, or None if the transaction is the host's. Any error drops the draft."""
         self._expect("open")
         self._phase = "dropped"
         check_bytes("a transaction", transaction)
+        context, event = self._context, None
         inspection = self._inspected.get(transaction)
         if inspection is None:
-            inspection = self._inspector.inspect(transaction, self._transition.rules.games, self._trust)
-        event = self._transition.apply(self._header, self._position, transaction, inspection)
+            inspection = self._inspector.inspect(transaction, context.rules.games, self._trust)
+        if inspection is not HOSTS_OWN:
+            event = apply_transaction(context, self._header, self._position, transaction, inspection)
         self._position += 1
         self._phase = "open"
         return event
@@ -108,23 +117,24 @@ class Draft:
 
     def credit(self, account: bytes, token: int, amount: int) -> None:
         """For the host's own transactions, so that they and the bets see each other in order."""
-        self._host_funds().changes[_holding(account, token)] += check_integer("amount", amount, 0)
+        self._host_funds().add(*_holding(account, token), check_integer("amount", amount, 0))
 
     def debit(self, account: bytes, token: int, amount: int) -> None:
         """Raises `Refused`, and moves nothing, if the account holds too little."""
         funds = self._host_funds()
         if not funds.covers(*_holding(account, token), check_integer("amount", amount, 0)):
-            raise Refused(f"insufficient balance for a debit of {amount}", code="insufficient_balance")
-        funds.changes[account, token] -= amount
+            raise Refused(f"insufficient balance for a debit of {amount}", code=ErrorCode.INSUFFICIENT_BALANCE)
+        funds.add(account, token, -amount)
 
     def end(self) -> BlockResult:
         """Run the draws and payouts."""
         self._expect("open")
         self._phase = "dropped"
-        self._settled = settled = self._transition.end(self._header)
+        context, header = self._context, self._header
+        pay_winners(context, draw_due_bets(context, header))
+        self._settled = seal_block(context, header)
         self._phase = "ended"
-        block = settled.block
-        return BlockResult(block.height, block.root, settled.events, dict(settled.bank_changes))
+        return block_result(self._settled)
 
     def commit(self, batch: WriteBatch | None = None) -> None:
         """Write the block durably; or put it in the host's batch, to take effect when the host writes that."""
@@ -139,9 +149,9 @@ class Draft:
 
     def _host_funds(self) -> HostFunds:
         self._expect("open")
-        if not isinstance(self._transition.funds, HostFunds):
+        if not isinstance(self._context.funds, HostFunds):
             raise InputError("only a module opened with the host's bank can move the host's balances")
-        return self._transition.funds
+        return self._context.funds
 
     def _expect(self, phase: _Phase) -> None:
         if self._phase != phase:

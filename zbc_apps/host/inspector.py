@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from zbc_apps.consensus.validator import Candidate, Inspection, inspect
+from zbc_apps.consensus.validator import Candidate, Inspection, inspect, is_signed_for, trust_signature
+from zbc_apps.primitives.hashes import sha3
 from zbc_apps.protocol.blocks import check_bytes
 
 _REMEMBERED = 100_000
@@ -22,7 +23,8 @@ class Inspector:
         self._verified: set[bytes] = set()
 
     def inspect(self, transaction: bytes, games: Mapping[int, str], trust: bool = False) -> Inspection:
-        return inspect(transaction, games, None if trust else self._genesis_hash, self._verified)
+        check_bytes("a transaction", transaction)
+        return inspect(transaction, games, trust_signature if trust else self._is_signed)
 
     def inspect_and_remember(self, transaction: bytes, games: Mapping[int, str]) -> Inspection:
         inspection = self.inspect(transaction, games)
@@ -53,3 +55,16 @@ class Inspector:
         for helper in helpers:
             helper.join()
         return inspections
+
+    def inspect_block(
+        self, transactions: Sequence[bytes], games: Mapping[int, str], trust: bool
+    ) -> Iterator[Inspection]:
+        """In order. Nothing is checked until the first is asked for, so a bad header costs no signature checks."""
+        ready = {} if trust else self.inspect_all(transactions, games)
+        for transaction in transactions:
+            yield self.inspect(transaction, games, trust) if trust else ready[transaction]
+
+    def _is_signed(self, transaction: bytes, sender: bytes, signature: bytes) -> bool:
+        if self._verified and sha3(transaction) in self._verified:
+            return True
+        return is_signed_for(self._genesis_hash, transaction, sender, signature)

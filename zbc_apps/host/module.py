@@ -1,24 +1,24 @@
 """What a host embeds."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, BinaryIO, Self, TypeVar
+from functools import partial
+from typing import BinaryIO, Self, TypeVar
 
-from zbc_apps.consensus.transition import Transition, trust_seed, verify_seed
+from zbc_apps.consensus import transition
+from zbc_apps.consensus.context import Context
 from zbc_apps.errors import InputError, LimitExceeded, Refused
-from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, admitted
+from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, admitted, block_result
 from zbc_apps.host.inspector import Inspector
+from zbc_apps.host.location import HostDatabase, Location, open_ledger, open_store
 from zbc_apps.ledger.bank import BalanceChanges, Bank
-from zbc_apps.ledger.journal import Journal
-from zbc_apps.ledger.leveldb import OwnLevelDB, SharedLevelDB, new_directory
-from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.sealing import Settled
+from zbc_apps.ledger.journal import Journal, Settled
+from zbc_apps.ledger.leveldb import new_directory
+from zbc_apps.ledger.records import SealedBlock
 from zbc_apps.ledger.snapshot import SnapshotInfo, import_snapshot
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import MemoryStore, Store, WriteBatch
+from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.primitives import limits
 from zbc_apps.primitives.integers import check_integer
 from zbc_apps.protocol.blocks import Block, Deposit, Header
@@ -31,18 +31,6 @@ Result = TypeVar("Result")
 _PICKED_BYTES = limits.RECORD_BYTES // 2 - 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class HostDatabase:
-    """A place for the ledger inside the host's open `plyvel.DB`."""
-
-    database: Any
-    prefix: bytes
-    """No key of the host's may start with it."""
-
-
-Location = str | os.PathLike[str] | HostDatabase
-
-
 class Module:
     """Solo bets on one chain. One thread applies blocks; any thread may check, pick and read."""
 
@@ -53,7 +41,7 @@ class Module:
         """
         if genesis is not None:
             _check_bank(genesis, bank)
-        self._ledger = PoolLedger(_open_store(location, create=genesis is not None), genesis)
+        self._ledger = open_ledger(location, genesis)
         self._bank = bank
         self._inspector = Inspector(self.genesis.genesis_hash)
         self._lock = threading.RLock()
@@ -68,7 +56,7 @@ class Module:
     def import_snapshot(location: Location, source: BinaryIO, digest: bytes) -> SnapshotInfo:
         """Make a ledger from a snapshot whose digest is the one given. On failure nothing is left."""
         if isinstance(location, HostDatabase):
-            return import_snapshot(_open_store(location, create=True), source, digest)
+            return import_snapshot(open_store(location, create=True), source, digest)
         with new_directory(location) as store:
             return import_snapshot(store, source, digest)
 
@@ -86,18 +74,20 @@ class Module:
 
     def check(self, transaction: bytes, now: int) -> Admitted:
         """The mempool's check. Raises `Refused`, and changes nothing."""
-        return admitted(self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now)))
+        return admitted(self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now))[0])
 
     def pick(self, candidates: Iterable[bytes], timestamp: int) -> list[bytes]:
         """In the order given, the bets that the next block can carry together."""
         transactions = list(candidates)
 
-        def fill(block: Transition) -> list[bytes]:
+        def fill(block: Context) -> list[bytes]:
             room = _PICKED_BYTES
             for transaction in transactions:
                 if len(transaction) <= room and len(block.state.transactions) < limits.BLOCK_ITEMS:
                     with suppress(Refused, LimitExceeded):
-                        block.enter(transaction, admit_to(block, self._inspector, transaction, timestamp), None)
+                        transition.apply_verdict(
+                            block, transaction, *admit_to(block, self._inspector, transaction, timestamp)
+                        )
                         room -= len(transaction)
             return block.state.transactions
 
@@ -111,29 +101,22 @@ class Module:
         `upcoming` transactions have their signatures checked now, on every core; each must still
         be applied. `trust` skips signatures and the proof, and the ledger remembers that.
         """
-        transition = Transition(self._ledger.store.view(), header.height, self.genesis, self._bank)
-        transition.begin(header, deposits, trust_seed if trust else verify_seed)
-        inspected = {} if trust else self._inspector.inspect_all(upcoming, transition.rules.games)
-        parent = transition.state.before.tip
-
-        def write(settled: Settled, batch: WriteBatch | None) -> None:
-            with self._lock:
-                journal = self._ledger.journal()
-                if State(journal).tip != parent:
-                    raise InputError(f"the tip has moved since block {header.height} began")
-                journal.append(settled, trust)
-                self._write(journal, settled.bank_changes, batch)
-
-        return Draft(transition, header, self._inspector, inspected, trust, write)
+        context = self._next_block(header)
+        parent = context.state.before.tip
+        transition.check_header(header, parent, transition.trust_seed if trust else transition.verify_seed)
+        transition.apply_deposits(context, deposits)
+        inspected = {} if trust else self._inspector.inspect_all(upcoming, context.rules.games)
+        return Draft(context, header, self._inspector, inspected, trust, partial(self._commit, parent, trust))
 
     def apply_block(self, block: Block, batch: WriteBatch | None = None, *, trust: bool = False) -> BlockResult:
         """Begin, apply, end and commit, for a host with nothing of its own to put in between."""
-        draft = self.begin(block.header, block.deposits, upcoming=block.transactions, trust=trust)
-        for transaction in block.transactions:
-            draft.apply(transaction)
-        result = draft.end()
-        draft.commit(batch)
-        return result
+        context = self._next_block(block.header)
+        block = Block(block.header, list(block.transactions), block.deposits)
+        inspections = self._inspector.inspect_block(block.transactions, context.rules.games, trust)
+        is_proved = transition.trust_seed if trust else transition.verify_seed
+        settled = transition.apply_block(context, block, inspections, is_proved)
+        self._commit(context.state.before.tip, trust, settled, batch)
+        return block_result(settled)
 
     def rollback(self, height: int, batch: WriteBatch | None = None) -> BalanceChanges:
         """Undo the blocks above `height`, in the host's bank too. Returns what that bank was given."""
@@ -154,13 +137,24 @@ class Module:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
+    def _next_block(self, header: Header) -> Context:
+        return Context(self._ledger.store.view(), header.height, self.genesis, self._bank)
+
+    def _commit(self, parent: SealedBlock, trust: bool, settled: Settled, batch: WriteBatch | None) -> None:
+        with self._lock:
+            journal = self._ledger.journal()
+            if journal.state.tip != parent:
+                raise InputError(f"the tip has moved since block {settled.block.height} began")
+            journal.append(settled, trust)
+            self._write(journal, settled.bank_changes, batch)
+
     def _write(self, journal: Journal, bank_changes: BalanceChanges, batch: WriteBatch | None) -> None:
         self._writes += 1
         self._ledger.store.write(journal.changes, batch)
         if self._bank is not None:
             self._bank.apply(bank_changes, batch)
 
-    def _rehearse(self, action: Callable[[Transition], Result]) -> Result:
+    def _rehearse(self, action: Callable[[Context], Result]) -> Result:
         """Run an action on a scratch next block.
 
         The host's bank is read live, so if a block lands meanwhile the action has seen parts of
@@ -170,7 +164,7 @@ class Module:
             with self._lock:  # held from the ledger's write until the bank has followed
                 state, writes = self._ledger.state(), self._writes
             try:
-                result = action(Transition(state.view, state.tip.height + 1, self.genesis, self._bank))
+                result = action(Context(state.view, state.tip.height + 1, self.genesis, self._bank))
             except Refused:
                 if self._is_current(state, writes):
                     raise
@@ -181,14 +175,6 @@ class Module:
     def _is_current(self, state: State, writes: int) -> bool:
         """The count shows a block that came and was undone; the tip shows a batch that the host has since written."""
         return self._bank is None or (writes == self._writes and self._ledger.state().tip == state.tip)
-
-
-def _open_store(location: Location | None, create: bool) -> Store:
-    if location is None:
-        return MemoryStore()
-    if isinstance(location, HostDatabase):
-        return SharedLevelDB(location.database, location.prefix)
-    return OwnLevelDB(location, create=create)
 
 
 def _check_bank(genesis: Genesis, bank: Bank | None) -> None:

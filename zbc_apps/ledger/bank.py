@@ -1,13 +1,12 @@
 """Bettors' balances. They belong to the host; a block only collects changes to them."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
 from typing import Protocol
 
-from zbc_apps.ledger import schema
 from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.ledger.working import Loaded, WorkingState
+from zbc_apps.ledger.working import WorkingState
 
 BalanceChanges = Mapping[tuple[bytes, int], int]
 """Signed amounts to add, by account and token."""
@@ -26,68 +25,66 @@ class Bank(Protocol):
         """
 
 
-class Funds:
-    """One block's balances where there is no bank: every sender is taken to be funded."""
+class Funds(ABC):
+    """Balances as one block sees them."""
 
-    def __init__(self) -> None:
-        self.changes: dict[tuple[bytes, int], int] = defaultdict(int)
-        """What the block has added so far, by account and token."""
+    @abstractmethod
+    def covers(self, account: bytes, token: int, amount: int) -> bool: ...
+
+    @abstractmethod
+    def add(self, account: bytes, token: int, amount: int) -> None:
+        """A negative amount takes money away. Ask `covers` first."""
+
+    def held(self, token: int) -> int:
+        """The sum of the balances that count against a token's largest supply."""
+        return 0
+
+    def bank_changes(self) -> BalanceChanges:
+        """What the host's bank must add, once the block is committed."""
+        return {}
+
+
+class UnlimitedFunds(Funds):
+    """With no bank, every sender is taken to be funded."""
 
     def covers(self, account: bytes, token: int, amount: int) -> bool:
         return True
 
-    def held(self, token: int) -> int:
-        """The balances that count against a token's largest supply, as the block starts."""
-        return 0
-
-    def finish(self) -> BalanceChanges:
-        """The changes that the host's bank must make."""
-        return {}
+    def add(self, account: bytes, token: int, amount: int) -> None:
+        pass
 
 
 class HostFunds(Funds):
     def __init__(self, bank: Bank) -> None:
-        super().__init__()
         self._bank = bank
+        self._changes: dict[tuple[bytes, int], int] = defaultdict(int)
 
     def balance(self, account: bytes, token: int) -> int:
-        return self._bank.balance(account, token) + self.changes[account, token]
+        return self._bank.balance(account, token) + self._changes[account, token]
 
     def covers(self, account: bytes, token: int, amount: int) -> bool:
         return amount <= self.balance(account, token)
 
-    def finish(self) -> BalanceChanges:
-        return {holding: amount for holding, amount in self.changes.items() if amount}
+    def add(self, account: bytes, token: int, amount: int) -> None:
+        self._changes[account, token] += amount
+
+    def bank_changes(self) -> BalanceChanges:
+        return {holding: amount for holding, amount in self._changes.items() if amount}
 
 
 class BuiltInFunds(Funds):
     """Balances kept in the ledger. Fees go to no one: they are burned."""
 
     def __init__(self, state: WorkingState) -> None:
-        super().__init__()
-        self._state = state
-        self._opening = Loaded(partial(_read_balance, state))
+        self._balances = state.balances
+        self._held = state.held
 
     def covers(self, account: bytes, token: int, amount: int) -> bool:
-        holding = account, token
-        return amount <= self._opening[holding][1] + self.changes[holding]
+        return amount <= self._balances[account, token]
+
+    def add(self, account: bytes, token: int, amount: int) -> None:
+        self._balances[account, token] += amount
+        self._held[token] += amount
 
     def held(self, token: int) -> int:
-        return self._state.before.get(schema.HELD, token) or 0
-
-    def finish(self) -> BalanceChanges:
-        by_token: dict[int, int] = defaultdict(int)
-        for holding, amount in self.changes.items():
-            key, opening = self._opening[holding]
-            self._state.put(key, opening + amount or None)
-            by_token[holding[1]] += amount
-        for token, amount in by_token.items():
-            self._state.put(schema.HELD.key(token), self.held(token) + amount or None)
-        return {}
-
-
-def _read_balance(state: WorkingState, holding: tuple[bytes, int]) -> tuple[bytes, int]:
-    """Its key, and its amount."""
-    key = schema.BALANCES.key(*holding)
-    packed = state.stored[key]
-    return key, schema.BALANCES.decode(packed) if packed else 0
+        return self._held[token]

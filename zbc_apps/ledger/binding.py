@@ -4,13 +4,22 @@ The two have the same interface and file format, but each has exception classes 
 """
 
 import sys
+from typing import Protocol
 
 try:
     import plyvel
 except ModuleNotFoundError:
     import plyvel_next as plyvel
 
-__all__ = ["error_classes", "plyvel"]
+__all__ = ["LevelDB", "error_classes", "plyvel"]
+
+
+class LevelDB(Protocol):
+    """An open database of either binding."""
+
+    def snapshot(self) -> object: ...
+
+    def write_batch(self, *, transaction: bool, sync: bool) -> object: ...
 
 
 def error_classes(name: str = "Error") -> tuple[type[Exception], ...]:

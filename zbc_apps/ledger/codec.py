@@ -1,5 +1,6 @@
 """Records as msgpack. Its output is not canonical, so is never hashed."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +12,20 @@ _BIG_INTEGER = 0
 """The extension type for totals past 64 bits: signed, big-endian."""
 
 
-def new_packer() -> Callable[[object], bytes]:
-    """Faster than `pack` for many records, but for one thread only."""
-    packer: Callable[[object], bytes] = msgpack.Packer(default=_pack_other).pack
-    return packer
+class _PerThread(threading.local):
+    """A packer is slow to make, and cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.pack: Callable[[object], bytes] = msgpack.Packer(default=_pack_big_integer).pack
+
+
+def packer() -> Callable[[object], bytes]:
+    """Faster than `pack` for many records, but for this thread only."""
+    return _per_thread.pack
 
 
 def pack(value: object) -> bytes:
-    return new_packer()(value)
+    return _per_thread.pack(value)
 
 
 def unpack(packed: bytes) -> Any:
@@ -32,11 +39,14 @@ def integer_bytes(value: int) -> bytes:
     return value.to_bytes(value.bit_length() // 8 + 1, signed=True)
 
 
-def _pack_other(value: Any) -> object:
-    return msgpack.ExtType(_BIG_INTEGER, integer_bytes(value)) if isinstance(value, int) else list(value)
+def _pack_big_integer(value: int) -> object:
+    return msgpack.ExtType(_BIG_INTEGER, integer_bytes(value))
 
 
 def _unpack_extension(code: int, data: bytes) -> int:
     if code != _BIG_INTEGER:
         raise ValueError(f"extension type {code} is unknown")
     return int.from_bytes(data, signed=True)
+
+
+_per_thread = _PerThread()

@@ -1,6 +1,5 @@
-"""What the ledger stores. Each record is a msgpack array of its fields, so their order is the format."""
+"""What the ledger stores. `schema.py` says which fields each format keeps, and in what order."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +17,8 @@ class SealedBlock(NamedTuple):
     root: bytes
 
 
-class Sighting(NamedTuple):
+@dataclass(slots=True)
+class Sighting:
     """Where a transaction with some app id was mined."""
 
     height: int
@@ -28,7 +28,8 @@ class Sighting(NamedTuple):
     """False for a paid no-op."""
 
 
-class OpenBet(NamedTuple):
+@dataclass(slots=True)
+class OpenBet:
     """All that the draw needs."""
 
     app_id: int
@@ -56,23 +57,28 @@ class Pool:
     owed: int = 0
     debts: int = 0
     debts_from: int = 0
-    """No debt has a lower app id. A scan starts here, past what LevelDB keeps of those paid off."""
+    """No debt has a lower app id. A scan starts here, to skip the deleted keys of debts that are paid off."""
     open_bets: int = 0
     open_stakes: int = 0
     window_stakes: int = 0
     window_paid: int = 0
     """All that has been paid to the bets whose latest payment is in the window."""
 
-    def __iter__(self) -> Iterator[int]:
-        return (getattr(self, name) for name in self.__slots__)
 
-
-class WindowShare(NamedTuple):
+@dataclass(slots=True)
+class WindowShare:
     """One height's part of a token's window totals."""
 
     token: int
-    stakes: int
-    paid: int
+    stakes: int = 0
+    paid: int = 0
+
+
+class HeightRange(NamedTuple):
+    """Both ends are included."""
+
+    first: int
+    last: int
 
 
 class Undo(NamedTuple):

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypedDict
 
 from zbc_apps.errors import InputError, StorageError, VerificationFailed
 from zbc_apps.ledger import schema
@@ -11,6 +11,8 @@ from zbc_apps.ledger.codec import integer_bytes, pack, unpack
 from zbc_apps.ledger.pool_ledger import discard_import, holds_ledger, identity_records
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Store, scan_all
+from zbc_apps.ledger.stored_genesis import dump_for_digest
+from zbc_apps.ledger.tables import Table
 from zbc_apps.protocol.genesis import Genesis
 
 MAGIC = b"zbc-apps snapshot\n"
@@ -22,7 +24,13 @@ _LARGEST_VALUE = 256 * 2**20
 _BYTES_PER_WRITE = 2**20
 _STATE_TABLES = {table.letter: table for table in schema.STATE_TABLES}
 # Nodes may differ in these, so they travel outside the digest. Undo data does not travel.
-_CARRIED_TABLES: dict[bytes, schema.Table[Any]] = {t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.TRUSTED)}
+_CARRIED_TABLES: dict[bytes, Table[Any]] = {t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.TRUSTED)}
+
+
+class SnapshotJson(TypedDict):
+    height: int
+    root: str
+    digest: str
 
 
 class SnapshotInfo(NamedTuple):
@@ -31,7 +39,7 @@ class SnapshotInfo(NamedTuple):
     digest: bytes
     """Of the state: the same on every node at this height."""
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> SnapshotJson:
         return {"height": self.height, "root": self.root.hex(), "digest": self.digest.hex()}
 
 
@@ -88,9 +96,7 @@ class _StateDigest:
             self._hash.update(_canonical([key, unpack(packed)]))
 
     def finish(self, genesis: Genesis, height: int) -> bytes:
-        *start, rules, upgrades = unpack(pack(schema.dump_genesis(genesis.until(height))))
-        del rules[5]  # rollback_depth, which changes no result
-        self._hash.update(_canonical([*start, rules, upgrades]))
+        self._hash.update(_canonical(unpack(pack(dump_for_digest(genesis, height)))))
         return self._hash.digest()
 
 

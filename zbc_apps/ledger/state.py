@@ -6,9 +6,9 @@ from functools import cached_property
 
 from zbc_apps.errors import StorageError
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.records import Debt, Pool, SealedBlock
-from zbc_apps.ledger.schema import KeyPart, Table, Value, key_integer
+from zbc_apps.ledger.records import HeightRange, Pool, SealedBlock
 from zbc_apps.ledger.store import View
+from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
 from zbc_apps.protocol.events import Event, unpack_events
 
 
@@ -41,14 +41,14 @@ class State:
     def transactions(self, height: int) -> list[bytes]:
         return self.get(schema.TRANSACTIONS, height) or []
 
-    def events(self, height: int) -> list[Event]:
+    def events(self, height: int) -> Iterator[Event]:
         """Without their accounts, which are not stored with them."""
         try:
-            return list(unpack_events(self.get(schema.EVENTS, height) or b""))
+            yield from unpack_events(self.get(schema.EVENTS, height) or b"")
         except (KeyError, struct.error):
             raise StorageError.damage(f"the events of block {height} do not decode") from None
 
-    def trusted_runs(self) -> list[tuple[int, int]]:
+    def trusted_runs(self) -> list[HeightRange]:
         return self.get(schema.TRUSTED) or []
 
     def pool(self, token: int) -> Pool:
@@ -57,10 +57,3 @@ class State:
     def pools(self) -> dict[int, Pool]:
         """Of each token that has had a deposit."""
         return {key_integer(key): pool for key, pool in self.scan(schema.POOLS)}
-
-    def debts(self, token: int) -> Iterator[tuple[int, Debt]]:
-        """With their app ids, in the order that they are paid."""
-        table, pool = schema.DEBTS, self.pool(token)
-        if pool.debts:
-            for key, packed in self.view.scan(table.key(token, pool.debts_from), table.end(token)):
-                yield key_integer(key), table.decode(packed)

@@ -1,157 +1,129 @@
-"""The state while a block is applied. Nothing here writes: `finish` gives the changes as a value."""
+"""The ledger's records while a block changes them. It knows no rule, and writes nothing: `finish` gives the changes."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.codec import new_packer
-from zbc_apps.ledger.records import Debt, OpenBet, Sighting, WindowShare
+from zbc_apps.ledger.codec import packer
+from zbc_apps.ledger.records import Debt, OpenBet, Pool, Sighting, WindowShare
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import Changes, View
-from zbc_apps.protocol.events import Event, EventKind
+from zbc_apps.ledger.store import View
+from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
+from zbc_apps.protocol.events import Event
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
 
 
 class ChangeSet(NamedTuple):
-    new_values: Changes
-    old_values: Changes
+    """Packed values by key, where None means that there is no record."""
+
+    new_values: dict[bytes, bytes | None]
+    old_values: dict[bytes, bytes | None]
 
 
-class Loaded(dict[Key, Value]):
-    """A dict that loads a missing entry and keeps it."""
+class Records(dict[Key, Value]):
+    """One table as a dict. A record is loaded when it is first used, and any change to it is kept.
 
-    def __init__(self, load: Callable[[Key], Value]) -> None:
-        self._load = load
+    A missing record reads as `blank()`. A record that is blank at the end is not stored, unless it was stored before
+    and `keep_blank` is set.
+    """
 
-    def __missing__(self, key: Key) -> Value:
-        value = self[key] = self._load(key)
+    def __init__(self, view: View, table: Table[Any], blank: Callable[[], Value], keep_blank: bool = False) -> None:
+        self._view = view
+        self._table = table
+        self._blank = blank
+        self._keep_blank = keep_blank
+        self._stored: dict[Key, tuple[bytes, bytes | None]] = {}
+
+    def __missing__(self, parts: Key) -> Value:
+        key = self._table.key(*parts) if isinstance(parts, tuple) else self._table.key(parts)
+        packed = self._view.get(key)
+        self._stored[parts] = key, packed
+        value = self[parts] = self._blank() if packed is None else self._table.decode(packed)
         return value
+
+    def scan(self, start: bytes, stop: bytes, parts_of: Callable[[bytes], Key]) -> Iterator[tuple[Key, Value]]:
+        """The records that earlier blocks stored in a range, with the values that they have now."""
+        for key, packed in self._view.scan(start, stop):
+            if (parts := parts_of(key)) not in self:
+                self._stored[parts], self[parts] = (key, packed), self._table.decode(packed)
+            yield parts, self[parts]
+
+    def collect(self, changes: ChangeSet) -> None:
+        for parts in self.keys() - self._stored.keys():  # set without being read, so the old value is not known yet
+            value = self[parts]
+            self.__missing__(parts)
+            self[parts] = value
+        new_values, old_values = changes
+        pack, dump, stored = packer(), self._table.shape.dump, self._stored
+        blank = None if (value := self._blank()) is None else pack(dump(value))
+        for parts, value in self.items():
+            key, old = stored[parts]
+            new = None if value is None else pack(dump(value))
+            if new == blank and not (old and self._keep_blank):
+                new = None
+            if new != old:
+                new_values[key], old_values[key] = new, old
 
 
 class WorkingState:
     def __init__(self, view: View, height: int) -> None:
         self.height = height
-        self.before = before = State(view)
+        self.before = State(view)
         """The state as the previous block left it."""
-        self.stored = Loaded(view.get)
-        """Its packed values, by key. What is read here need not be read again for the undo record."""
-        self.pools = Loaded(before.pool)
-        """By token. Changes made to a pool, or to a list in `due`, are kept."""
-        self.due: dict[int, list[OpenBet]] = Loaded(lambda due_at: before.get(schema.DUE, due_at) or [])
+        self.pools: Records[int, Pool] = Records(view, schema.POOLS, Pool, keep_blank=True)
+        """By token."""
+        self.due: Records[int, list[OpenBet]] = Records(view, schema.DUE, list)
         """The bets to draw, by height."""
-        self.stakes: dict[int, int] = defaultdict(int)
-        """Placed in this block, by token."""
+        self.sightings: Records[int, list[Sighting]] = Records(view, schema.SIGHTINGS, list)
+        """The transactions so far, in this block too, by app id."""
+        self.window: Records[int, dict[int, WindowShare]] = Records(view, schema.WINDOW, dict)
+        """By height, then token."""
+        self.debts: Records[tuple[int, int], Debt | None] = Records(view, schema.DEBTS, lambda: None)
+        """By token and app id."""
+        self.indebted: Records[tuple[()], list[int]] = Records(view, schema.INDEBTED, list)
+        self.balances: Records[tuple[bytes, int], int] = Records(view, schema.BALANCES, int)
+        """The built-in bank's, by account and token."""
+        self.held: Records[int, int] = Records(view, schema.HELD, int)
+        """The sum of those balances, by token."""
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
-        self._pack = new_packer()
-        self._changes: dict[bytes, bytes | None] = {}
-        self._sightings: dict[int, tuple[bytes, list[Sighting]]] = {}
         self._positions: dict[bytes, list[int]] = defaultdict(list)
-        self._window: dict[int, dict[int, list[int]]] = Loaded(lambda at: _read_shares(before, at))
+        self._history: dict[bytes, bytes | None] = {}
 
-    def put(self, key: bytes, value: object) -> None:
-        """None deletes."""
-        self._changes[key] = None if value is None else self._pack(value)
-
-    def insert(self, key: bytes, value: object) -> None:
-        """Like `put`, for a key that cannot exist yet, so need not be read for the undo record."""
-        self.stored[key] = None
-        self._changes[key] = self._pack(value)
-
-    def deposit(self, token: int, amount: int) -> None:
-        self.pools[token].balance += amount
-        self.events.append(Event(EventKind.DEPOSIT, 0, token, amount))
-
-    def take_stake(self, token: int, stake: int) -> None:
-        pool = self.pools[token]
-        pool.balance += stake
-        pool.open_bets += 1
-        pool.open_stakes += stake
-        self.stakes[token] += stake
-
-    def sightings(self, app_id: int) -> list[Sighting]:
-        """The transactions so far, in this block too, that have this app id."""
-        if app_id not in self._sightings:
-            key = schema.SIGHTINGS.letter + schema.key_part(app_id)
-            packed = self.stored[key] = self.before.view.get(key)
-            self._sightings[app_id] = key, schema.SIGHTINGS.decode(packed) if packed else []
-        return self._sightings[app_id][1]
-
-    def transaction_at(self, sighting: Sighting) -> bytes:
-        height, position, _ = sighting
-        return (self.transactions if height == self.height else self.before.transactions(height))[position]
-
-    def record(self, transaction: bytes, app_id: int, account: bytes, placed: bool) -> None:
+    def add_transaction(self, transaction: bytes, app_id: int, account: bytes, placed: bool) -> None:
         position = len(self.transactions)
         self.transactions.append(transaction)
         self._positions[account].append(position)
-        key, sightings = self._sightings[app_id]  # the validator has looked them up
-        sightings.append(Sighting(self.height, position, placed))
-        self._changes[key] = self._pack(sightings)
+        self.sightings[app_id].append(Sighting(self.height, position, placed))
 
-    def add_to_window(self, height: int, token: int, stakes: int, paid: int) -> None:
-        """Keeps a height's share and the token's totals in step. The amounts may be negative."""
-        share = self._window[height].setdefault(token, [0, 0])
-        share[0] += stakes
-        share[1] += paid
-        pool = self.pools[token]
-        pool.window_stakes += stakes
-        pool.window_paid += paid
+    def add_history(self, table: Table[Value], value: Value, *parts: KeyPart) -> None:
+        """Store a record whose key ends with this block's height, so that no earlier block can have written it."""
+        self._history[table.key(*parts, self.height)] = table.encode(value)
 
-    def drop_from_window(self, height: int) -> None:
-        for token, (stakes, paid) in self._window[height].items():
-            self.add_to_window(height, token, -stakes, -paid)
+    def transaction_at(self, sighting: Sighting) -> bytes:
+        in_this_block = sighting.height == self.height
+        return (self.transactions if in_this_block else self.before.transactions(sighting.height))[sighting.position]
 
-    def indebted_tokens(self) -> list[int]:
-        """Those that earlier blocks left with debts."""
-        packed = self.stored[schema.INDEBTED.key()]
-        return schema.INDEBTED.decode(packed) if packed else []
-
-    def add_debt(self, token: int, app_id: int, debt: Debt) -> None:
-        pool = self.pools[token]
-        pool.debts_from = min(pool.debts_from, app_id) if pool.debts else app_id
-        pool.debts += 1
-        self.insert(schema.DEBTS.key(token, app_id), debt)
-
-    def reduce_debt(self, token: int, app_id: int, debt: Debt, instalment: int) -> None:
-        """Debts must be reduced in ascending app id."""
-        pool, key = self.pools[token], schema.DEBTS.key(token, app_id)
-        pool.debts_from = app_id
-        self.stored[key] = self._pack(debt)
-        if instalment < debt.owed:
-            self.put(key, Debt(debt.account, debt.owed - instalment, debt.paid + instalment, self.height))
-        else:
-            self.put(key, None)
-            pool.debts -= 1
-        self.insert(schema.INSTALMENTS.key(app_id, self.height), instalment)
+    def earlier_debts(self, token: int) -> Iterator[tuple[int, Debt]]:
+        """What earlier blocks left owing and is still owed, with its app id, in ascending order."""
+        if (pool := self.pools[token]).debts:
+            start, stop = schema.DEBTS.key(token, pool.debts_from), schema.DEBTS.end(token)
+            for (_, app_id), debt in self.debts.scan(start, stop, lambda key: (token, key_integer(key))):
+                if debt is not None:
+                    yield app_id, debt
 
     def finish(self) -> ChangeSet:
         if self.transactions:
-            self.insert(schema.TRANSACTIONS.key(self.height), self.transactions)
-        height_part = schema.key_part(self.height)
-        for account, positions in self._positions.items():
-            self.insert(schema.ACCOUNT_BETS.letter + account + height_part, positions)
-        for height, bets in self.due.items():
-            self.put(schema.DUE.key(height), bets or None)
-        for height, by_token in self._window.items():
-            shares = [WindowShare(token, *share) for token, share in sorted(by_token.items()) if any(share)]
-            self.put(schema.WINDOW.key(height), shares or None)
-        self._finish_pools()
-        stored = self.stored
-        new_values = {key: value for key, value in self._changes.items() if stored[key] != value}
-        return ChangeSet(new_values, {key: stored[key] for key in new_values})
-
-    def _finish_pools(self) -> None:
-        for token, pool in self.pools.items():
-            # A bet on an unknown token looks at its pool, and must not create it.
-            if pool.balance or self.stored[schema.POOLS.key(token)]:
-                self.put(schema.POOLS.key(token), pool)
-        indebted = [token for token in sorted({*self.indebted_tokens(), *self.pools}) if self.pools[token].debts]
-        self.put(schema.INDEBTED.key(), indebted or None)
-
-
-def _read_shares(state: State, height: int) -> dict[int, list[int]]:
-    return {token: [stakes, paid] for token, stakes, paid in state.get(schema.WINDOW, height) or []}
+            self.add_history(schema.TRANSACTIONS, self.transactions)
+        pack, key, height = packer(), schema.ACCOUNT_BETS.key, self.height
+        self._history.update({key(account, height): pack(each) for account, each in self._positions.items()})
+        changes = ChangeSet(dict(self._history), dict.fromkeys(self._history))
+        for records in vars(self).values():
+            if isinstance(records, Records) and records:
+                records.collect(changes)
+        # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
+        tip = schema.TIP.key()
+        changes.new_values[tip], changes.old_values[tip] = schema.TIP.encode(self.height), self.before.view.get(tip)
+        return changes

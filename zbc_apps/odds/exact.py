@@ -5,10 +5,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 from zbc_apps.games import GAMES, parse_ticket
 from zbc_apps.games.game import Chance, Wager
+
+
+class OutcomeJson(TypedDict):
+    outcome: str
+    probability: str
+    payout: str
+    share: str
+
+
+class OddsJson(TypedDict):
+    """Fractions are text, such as `99/100`."""
+
+    bet: str
+    rtp: str
+    edge: str
+    variance: str
+    deviation: float
+    loss_probability: str
+    top_payout: str
+    top_probability: str
+    median_wait: int
+    wait_95: int
+    outcomes: list[OutcomeJson]
 
 
 @dataclass(frozen=True)
@@ -53,9 +76,8 @@ class Odds:
             return 1
         return math.ceil(math.log1p(-confidence) / math.log1p(-float(self.top_probability)))
 
-    def to_json(self, outcomes: bool = True) -> dict[str, Any]:
-        """Fractions are text, such as `99/100`."""
-        summary = {
+    def to_json(self) -> OddsJson:
+        return {
             "bet": self.name,
             "rtp": _text(self.rtp),
             "edge": _text(1 - self.rtp),
@@ -66,19 +88,17 @@ class Odds:
             "top_probability": _text(self.top_probability),
             "median_wait": self.wait_for_top(0.5),
             "wait_95": self.wait_for_top(0.95),
-        }
-        if outcomes:
-            summary["outcomes"] = [
+            "outcomes": [
                 {"outcome": label, "probability": _text(odds), "payout": _text(payout), "share": _text(odds * payout)}
                 for label, odds, payout in self.chances
-            ]
-        return summary
+            ],
+        }
 
     def _moment(self, power: int) -> Fraction:
         return sum((chance.probability * chance.payout**power for chance in self.chances), Fraction())
 
 
-def bet_odds(bet: str) -> dict[str, Any]:
+def bet_odds(bet: str) -> OddsJson:
     """The exact odds of a bet such as `roulette red`, as `zbc-apps odds --json` prints them."""
     return Odds.of(parse_ticket(bet).wager).to_json()
 

@@ -6,11 +6,13 @@ vectorised path. The tests hold this to the real module, unit for unit, on the s
 
 import heapq
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zbc_apps.consensus.envelope import allowance
+from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
 
 Integers = NDArray[np.int64]
@@ -92,10 +94,8 @@ class Pools:
         return stakes
 
     def _pay(self, slot: int, app_ids: Integers, winnings: Integers) -> None:
-        budget = self.balance
-        if self.rules.envelope != "none":
-            spent = self._window_paid if self.rules.envelope == "net" else 0
-            budget = np.minimum(budget, np.maximum(0, self._window_stakes - spent))
+        totals: Any = self.balance, self._window_stakes, self._window_paid
+        budget = np.minimum(np.maximum(0, allowance(ENVELOPES[self.rules.envelope], *totals)), self.balance)
         won = winnings.sum(axis=0)
         self.wins += np.count_nonzero(winnings, axis=0)
         queueing = (self.owed > 0) | (won > budget)

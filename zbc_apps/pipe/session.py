@@ -11,7 +11,7 @@ from zbc_apps.formats.chain_records import read_block_record, read_genesis_recor
 from zbc_apps.formats.failures import error_json
 from zbc_apps.formats.parsed import Inexact
 from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.replies import Json, bet_json, pools_json, quote_json, tip_json
+from zbc_apps.formats.replies import AnyJson, Json, bet_json, pools_json, quote_json, tip_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.host.draft import BlockResult, Draft
 from zbc_apps.host.module import Module
@@ -40,10 +40,10 @@ class Session:
             if isinstance(request_id, Inexact | list | dict):
                 raise InputError("id must be a string or an integer")
             name = fields.get("op", values.word)
-            operation: Callable[[Fields], Json] | None = getattr(self, f"op_{name}", None)
+            operation: Callable[[Fields], AnyJson] | None = getattr(self, f"op_{name}", None)
             if operation is None:
                 raise InputError(f"{quoted(name)} is not an operation")
-            return echo | {"success": True} | operation(fields)
+            return {**echo, "success": True, **operation(fields)}
         except AppsError as error:
             return echo | error_json(error)
         except OSError as error:
@@ -61,7 +61,7 @@ class Session:
             raise InputError("no block is in progress; send `begin` first")
         return self._draft
 
-    def op_open(self, request: Fields) -> Json:
+    def op_open(self, request: Fields) -> AnyJson:
         if request.optional("protocol", values.integer) not in (None, PROTOCOL_VERSION):
             raise InputError(f"this release speaks protocol {PROTOCOL_VERSION}")
         if self._module is not None:
@@ -69,80 +69,80 @@ class Session:
         genesis = request.optional("genesis", read_genesis_record)
         bank = self._host_bank if request.optional("host_bank", values.flag) else None
         self._module = Module(self._directory, genesis, bank=bank)
-        return {"protocol": PROTOCOL_VERSION} | tip_json(self.module.tip)
+        return {"protocol": PROTOCOL_VERSION, **tip_json(self.module.tip)}
 
-    def op_close(self, _request: Fields | None = None) -> Json:
+    def op_close(self, _request: Fields | None = None) -> AnyJson:
         if self._module is not None:
             self._module.close()
         self._module = self._draft = None
         return {}
 
-    def op_check(self, request: Fields) -> Json:
+    def op_check(self, request: Fields) -> AnyJson:
         bet = self.module.check(request.get("transaction", read_transaction), request.get("now", values.int64))
         return {"app_id": str(bet.app_id), "account": bet.account.hex(), "fee": str(bet.fee)}
 
-    def op_pick(self, request: Fields) -> Json:
+    def op_pick(self, request: Fields) -> AnyJson:
         candidates = request.get("transactions", values.list_of(read_transaction))
         picked = self.module.pick(candidates, request.get("timestamp", values.int64))
         return {"transactions": [transaction.hex() for transaction in picked]}
 
-    def op_begin(self, request: Fields) -> Json:
+    def op_begin(self, request: Fields) -> AnyJson:
         block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
         self._draft = None
         self._draft = self.module.begin(block.header, block.deposits, upcoming=block.transactions, trust=trust)
         self._draft_height = block.header.height
         return {}
 
-    def op_apply(self, request: Fields) -> Json:
+    def op_apply(self, request: Fields) -> AnyJson:
         event = self.draft.apply(request.get("transaction", read_transaction))
         return {"event": event and event.to_json(self._draft_height), "fees": str(self.draft.fees)}
 
-    def op_balance(self, request: Fields) -> Json:
+    def op_balance(self, request: Fields) -> AnyJson:
         return {"balance": str(self.draft.balance(*_holding(request)))}
 
-    def op_credit(self, request: Fields) -> Json:
+    def op_credit(self, request: Fields) -> AnyJson:
         self.draft.credit(*_holding(request), request.get("amount", values.integer))
         return {}
 
-    def op_debit(self, request: Fields) -> Json:
+    def op_debit(self, request: Fields) -> AnyJson:
         self.draft.debit(*_holding(request), request.get("amount", values.integer))
         return {}
 
-    def op_end(self, _request: Fields) -> Json:
+    def op_end(self, _request: Fields) -> AnyJson:
         return _result_json(self.draft.end())
 
-    def op_commit(self, _request: Fields) -> Json:
+    def op_commit(self, _request: Fields) -> AnyJson:
         self.draft.commit()
         self._draft = None
         return tip_json(self.module.tip)
 
-    def op_drop(self, _request: Fields) -> Json:
+    def op_drop(self, _request: Fields) -> AnyJson:
         self._draft = None
         return {}
 
-    def op_block(self, request: Fields) -> Json:
+    def op_block(self, request: Fields) -> AnyJson:
         block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
         return _result_json(self.module.apply_block(block, trust=trust))
 
-    def op_rollback(self, request: Fields) -> Json:
+    def op_rollback(self, request: Fields) -> AnyJson:
         reversal = self.module.rollback(request.get("height", values.integer))
-        return tip_json(self.module.tip) | {"balance_changes": _changes_json(reversal)}
+        return {**tip_json(self.module.tip), "balance_changes": _changes_json(reversal)}
 
-    def op_pool(self, _request: Fields) -> Json:
+    def op_pool(self, _request: Fields) -> AnyJson:
         return pools_json(self.module.read())
 
-    def op_bet(self, request: Fields) -> Json:
+    def op_bet(self, request: Fields) -> AnyJson:
         reference = request.optional("transaction_hash", values.sized_data(32)) or request.get("app_id", values.int64)
         return self.module.read().receipt(reference)
 
-    def op_bets(self, request: Fields) -> Json:
+    def op_bets(self, request: Fields) -> AnyJson:
         first, last = request.optional("first", values.int64), request.optional("last", values.int64)
         limit = check_integer("limit", request.optional("limit", values.integer) or 100, 1, _LONGEST_PAGE)
         account = request.optional("account", values.account)
         bets = self.module.read().bets(account, first=first or 0, last=MAX if last is None else last)
         return {"bets": [bet_json(bet) for bet in islice(bets, limit)]}
 
-    def op_quote(self, request: Fields) -> Json:
+    def op_quote(self, request: Fields) -> AnyJson:
         plays = request.optional("plays", values.integer)
         quote = self.module.read().quote(
             request.get("bet", values.text),
@@ -152,12 +152,12 @@ class Session:
         )
         return quote_json(quote)
 
-    def op_export_snapshot(self, request: Fields) -> Json:
+    def op_export_snapshot(self, request: Fields) -> AnyJson:
         reader = self.module.read()
         with replacing(request.get("path", _path)) as out:
             return reader.export_snapshot(out).to_json()
 
-    def op_import_snapshot(self, request: Fields) -> Json:
+    def op_import_snapshot(self, request: Fields) -> AnyJson:
         if self._directory is None:
             raise InputError("a snapshot is imported into a directory: start the pipe with --db")
         with open(request.get("path", _path), "rb") as source:

@@ -1,11 +1,11 @@
-"""What happens in a block, and the state root that commits to it."""
+"""What happens in a block."""
 
 import struct
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
-from zbc_apps.primitives.hashes import sha3
+from zbc_apps.errors import ErrorCode
 
 _PACKED = struct.Struct("<Bqqq")
 
@@ -19,6 +19,9 @@ class EventKind(IntEnum):
     PAID = 6
 
 
+_KINDS = {kind.value: kind for kind in EventKind}
+
+
 class NoOp(IntEnum):
     """Why a transaction paid its fee and placed no bet."""
 
@@ -29,8 +32,18 @@ class NoOp(IntEnum):
     POOL_OVERFLOW = 5
 
     @property
-    def code(self) -> str:
-        return self.name.lower()
+    def code(self) -> ErrorCode:
+        return ErrorCode[self.name]
+
+
+class EventJson(TypedDict):
+    height: int
+    event: str
+    app_id: NotRequired[str]
+    account: NotRequired[str]
+    token: NotRequired[str]
+    amount: NotRequired[str]
+    reason: NotRequired[str]
 
 
 class Event(NamedTuple):
@@ -44,14 +57,16 @@ class Event(NamedTuple):
     account: bytes = b""
     """The bettor. The root leaves it out, as the app id already fixes it."""
 
-    def to_json(self, height: int) -> dict[str, int | str]:
+    def to_json(self, height: int) -> EventJson:
         """This event as a line of an events file holds it."""
-        record: dict[str, int | str] = {"height": height, "event": self.kind.name.lower()}
+        record = EventJson(height=height, event=self.kind.name.lower())
         if self.kind is not EventKind.DEPOSIT:
-            record |= {"app_id": str(self.app_id), "account": self.account.hex()}
+            record["app_id"], record["account"] = str(self.app_id), self.account.hex()
         if self.kind is EventKind.NOOP:
-            return record | {"reason": NoOp(self.amount).code}
-        return record | {"token": str(self.token), "amount": str(self.amount)}
+            record["reason"] = NoOp(self.amount).code.value
+        else:
+            record["token"], record["amount"] = str(self.token), str(self.amount)
+        return record
 
 
 def pack_events(events: Iterable[Event]) -> bytes:
@@ -60,11 +75,6 @@ def pack_events(events: Iterable[Event]) -> bytes:
 
 
 def unpack_events(packed: bytes) -> Iterator[Event]:
-    kinds = {kind.value: kind for kind in EventKind}
     return (
-        Event(kinds[number], app_id, token, amount) for number, app_id, token, amount in _PACKED.iter_unpack(packed)
+        Event(_KINDS[number], app_id, token, amount) for number, app_id, token, amount in _PACKED.iter_unpack(packed)
     )
-
-
-def next_root(previous_root: bytes, height: int, block_hash: bytes, packed_events: bytes) -> bytes:
-    return sha3(b"zbc-apps/root" + previous_root + height.to_bytes(8, "little") + block_hash + packed_events)

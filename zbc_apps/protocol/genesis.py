@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate, pairwise
 
 from zbc_apps.errors import InputError
+from zbc_apps.primitives.frozen import FrozenDict
 from zbc_apps.primitives.integers import MAX, check_integer
 from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.protocol.parameters import Rules, Upgrade
@@ -40,7 +41,9 @@ class Genesis:
         self._normalise("pool", _positive_amounts("pool", self.pool))
         if self.balances is not None:
             held = {check_account("balances", a): _positive_amounts("balances", b) for a, b in self.balances.items()}
-            self._normalise("balances", {account: held[account] for account in sorted(held) if held[account]})
+            self._normalise(
+                "balances", FrozenDict((account, held[account]) for account in sorted(held) if held[account])
+            )
         for token, amount in self.supply().items():
             if amount > MAX:
                 raise InputError(f"the supply of token {token} is {amount}, above the largest amount, {MAX}")
@@ -85,4 +88,4 @@ def _positive_amounts(name: str, amounts: Mapping[int, int]) -> dict[int, int]:
     for token, amount in amounts.items():
         check_integer(f"a token in {name}", token)
         check_integer(f"the amount of token {token} in {name}", amount, 0)
-    return {token: amounts[token] for token in sorted(amounts) if amounts[token]}
+    return FrozenDict((token, amounts[token]) for token in sorted(amounts) if amounts[token])

@@ -7,21 +7,38 @@ cheaper to apply and a look-up only a little dearer.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import auto
 from functools import lru_cache, partial
-from typing import Literal, NamedTuple
+from itertools import takewhile
+from typing import NamedTuple
 
-from zbc_apps.consensus.validator import Candidate, inspect
-from zbc_apps.errors import NotFound, StorageError
+from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
+from zbc_apps.errors import Name, NotFound, StorageError
 from zbc_apps.games import read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.integers import MAX, MIN
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.transaction import transaction_id
 
-Status = Literal["pending", "lost", "owed", "paid", "noop"]
+
+class Status(Name):
+    PENDING = auto()
+    LOST = auto()
+    OWED = auto()
+    PAID = auto()
+    NOOP = auto()
+
+
+class PoolPoint(NamedTuple):
+    """A token's pool as a block left it."""
+
+    height: int
+    balance: int
+    owed: int
 
 
 class Instalment(NamedTuple):
@@ -64,17 +81,17 @@ class Bet:
 
 def status_of(noop: bool, drawn: bool, winnings: int, paid: int) -> Status:
     if noop:
-        return "noop"
+        return Status.NOOP
     if not drawn:
-        return "pending"
+        return Status.PENDING
     if not winnings:
-        return "lost"
-    return "owed" if paid < winnings else "paid"
+        return Status.LOST
+    return Status.OWED if paid < winnings else Status.PAID
 
 
-class _BlockEvents(NamedTuple):
-    entries: list[Event]
-    """One `stake` or `noop` for each solo transaction, in order."""
+class _Draws(NamedTuple):
+    """What one block drew and paid, by app id."""
+
     winnings: dict[int, int]
     paid: dict[int, int]
 
@@ -83,15 +100,18 @@ class History:
     def __init__(self, state: State, genesis: Genesis) -> None:
         self.state = state
         self.genesis = genesis
-        self._events = lru_cache(maxsize=8)(partial(_read_events, state))
+        self.header = lru_cache(maxsize=8)(state.block)
+        self._entries = lru_cache(maxsize=8)(partial(_read_entries, state))
+        self._draws = lru_cache(maxsize=8)(partial(_read_draws, state))
+        self._own_runs: dict[bytes, range] = {}
         self._transactions = lru_cache(maxsize=8)(state.transactions)
 
     def find(self, reference: int | bytes) -> Bet:
         """By transaction hash, or by app id: then the placed bet, or failing that the first no-op."""
         app_id = transaction_id(reference) if isinstance(reference, bytes) else reference
         sightings = self.state.get(schema.SIGHTINGS, app_id) if MIN <= app_id <= MAX else None
-        for height, position, _ in sorted(sightings or [], key=lambda sighting: not sighting.placed):
-            bet = self.bet_at(height, position)
+        for sighting in sorted(sightings or [], key=lambda sighting: not sighting.placed):
+            bet = self.bet_at(sighting.height, sighting.position)
             if reference in (bet.app_id, bet.transaction_hash):
                 return bet
         named = f"transaction hash {reference.hex()}" if isinstance(reference, bytes) else f"app id {reference}"
@@ -105,12 +125,12 @@ class History:
 
     def bet_at(self, height: int, position: int) -> Bet:
         transaction, bet = self.candidate_at(height, position)
-        entries = self._events(height).entries
+        entries = self._entries(height)
         if position >= len(entries) or entries[position].app_id != bet.app_id:
             raise StorageError.damage(f"the events and transactions of block {height} do not match")
         noop = NoOp(entries[position].amount) if entries[position].kind is EventKind.NOOP else None
         ticket = read_ticket(bet.game, bet.params)
-        drawn_at, winnings = (None, 0) if noop else self._find_draw(bet.app_id, height)
+        drawn_at, winnings = (None, 0) if noop else self._find_draw(bet, height)
         return Bet(
             app_id=bet.app_id,
             transaction=transaction,
@@ -132,7 +152,7 @@ class History:
 
     def candidate_at(self, height: int, position: int) -> tuple[bytes, Candidate]:
         for transaction in self._transactions(height)[position : position + 1]:
-            if isinstance(bet := inspect(transaction, self.genesis.rules_at(height).games, None), Candidate):
+            if isinstance(bet := inspect(transaction, self.genesis.rules_at(height).games, trust_signature), Candidate):
                 return transaction, bet
         raise StorageError.damage(f"transaction {position} of block {height} is missing or does not parse")
 
@@ -151,11 +171,11 @@ class History:
             events.append(event._replace(account=account))
         return events
 
-    def pool_history(self, token: int) -> Iterator[tuple[int, int, int]]:
+    def pool_history(self, token: int) -> Iterator[PoolPoint]:
         pool = self.state.pool(token)
         balance, owed = pool.balance, pool.owed
         for height in range(self.state.tip.height, self.genesis.height - 1, -1):
-            yield height, balance, owed
+            yield PoolPoint(height, balance, owed)
             totals = Counter[EventKind]()
             for event in self.state.events(height):
                 totals[event.kind] += event.amount if event.token == token else 0
@@ -185,30 +205,51 @@ class History:
             return
         table, parts = (schema.TRANSACTIONS, ()) if account is None else (schema.ACCOUNT_BETS, (account,))
         for key, packed in self.state.view.scan(table.key(*parts, first), table.end(*parts, last), reverse):
-            height = schema.key_integer(key)
+            height = key_integer(key)
             if account is None:
                 yield height, range(len(self._transactions(height)))
             else:
                 yield height, schema.ACCOUNT_BETS.decode(packed)
 
-    def _find_draw(self, app_id: int, placed_at: int) -> tuple[int | None, int]:
-        for height in range(placed_at + self.genesis.rules.resolve_delay, self.state.tip.height + 1):
-            if (winnings := self._events(height).winnings.get(app_id)) is not None:
-                return height, winnings
-        return None, 0
+    def _find_draw(self, bet: Candidate, placed_at: int) -> tuple[int | None, int]:
+        height = self._first_by_another(bet.sender, placed_at + self.genesis.rules.resolve_delay)
+        if height > self.state.tip.height:
+            return None, 0
+        if (winnings := self._draws(height).winnings.get(bet.app_id)) is None:
+            raise StorageError.damage(f"block {height} does not draw bet {bet.app_id}")
+        return height, winnings
+
+    def _first_by_another(self, account: bytes, start: int) -> int:
+        """The first height from `start` that this account's node did not produce. A run of its own is walked once."""
+        known, height = self._own_runs.get(account, range(0)), start
+        while height <= self.state.tip.height:
+            if height in known:
+                height = known.stop
+            elif self.header(height).producer_owner == account:
+                height += 1
+            else:
+                break
+        if height > start:
+            self._own_runs[account] = range(min(start, known.start) if height == known.stop else start, height)
+        return height
 
     def _instalments(self, app_id: int, drawn_at: int, winnings: int) -> Iterator[Instalment]:
-        if at_once := self._events(drawn_at).paid.get(app_id, 0):
+        if at_once := self._draws(drawn_at).paid.get(app_id, 0):
             yield Instalment(drawn_at, at_once)
         if at_once < winnings:
             for key, amount in self.state.scan(schema.INSTALMENTS, app_id):
-                yield Instalment(schema.key_integer(key), amount)
+                yield Instalment(key_integer(key), amount)
 
 
-def _read_events(state: State, height: int) -> _BlockEvents:
-    events = state.events(height)
-    return _BlockEvents(
-        [event for event in events if event.kind in (EventKind.STAKE, EventKind.NOOP)],
+def _read_entries(state: State, height: int) -> list[Event]:
+    """One `stake` or `noop` for each solo transaction, in order. The hook's events follow them, and may be many."""
+    before_the_hook = takewhile(lambda event: event.kind <= EventKind.NOOP, state.events(height))
+    return [event for event in before_the_hook if event.kind is not EventKind.DEPOSIT]
+
+
+def _read_draws(state: State, height: int) -> _Draws:
+    events = list(state.events(height))
+    return _Draws(
         {event.app_id: event.amount for event in events if event.kind is EventKind.DRAWN},
         {event.app_id: event.amount for event in events if event.kind is EventKind.PAID},
     )

@@ -1,15 +1,21 @@
 """What the pool holds, and what a bet placed now could stake and win."""
 
+import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from zbc_apps.consensus import hook
-from zbc_apps.consensus.validator import payout_cap, stake_cap
+from zbc_apps.consensus import envelope, pool
+from zbc_apps.consensus.admission import largest_stake
+from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.hook import pay_winners
+from zbc_apps.consensus.validator import check_room, payout_cap
 from zbc_apps.games import Ticket
-from zbc_apps.ledger.bank import Funds
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import OpenBet
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import Overlay
-from zbc_apps.ledger.working import WorkingState
-from zbc_apps.primitives.integers import MAX, check_integer
+from zbc_apps.ledger.tables import key_integer
+from zbc_apps.primitives.integers import check_integer
+from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
 from zbc_apps.protocol.genesis import Genesis
 
 
@@ -26,7 +32,7 @@ class PoolStatus:
     window_paid: int
     max_payout: int
     """The cap on a bet in the next block."""
-    envelope: str
+    envelope: Envelope
     budget: int
     """What the next block could pay, if it brought no stake or deposit."""
 
@@ -51,36 +57,39 @@ class Quote:
     min_fee: int
 
 
-def pool_status(state: State, genesis: Genesis, token: int) -> PoolStatus:
-    pool, rules = state.pool(check_integer("token", token)), genesis.rules_at(state.tip.height + 1)
-    next_block = WorkingState(state.view, state.tip.height + 1)
-    hook.slide_window(next_block, rules)
+def pool_statuses(state: State, genesis: Genesis, tokens: Iterable[int]) -> list[PoolStatus]:
+    next_block = Context(state.view, state.tip.height + 1, genesis)
+    envelope.slide_window(next_block)
+    return [_pool_status(next_block, check_integer("token", token)) for token in tokens]
+
+
+def _pool_status(next_block: Context, token: int) -> PoolStatus:
+    totals = next_block.state.before.pool(token)
     return PoolStatus(
         token=token,
-        balance=pool.balance,
-        owed=pool.owed,
-        debts=pool.debts,
-        open_bets=pool.open_bets,
-        open_stakes=pool.open_stakes,
-        window_stakes=pool.window_stakes,
-        window_paid=pool.window_paid,
-        max_payout=payout_cap(pool.balance, rules),
-        envelope=rules.envelope,
-        budget=hook.envelope_budget(next_block, rules, token),
+        balance=totals.balance,
+        owed=totals.owed,
+        debts=totals.debts,
+        open_bets=totals.open_bets,
+        open_stakes=totals.open_stakes,
+        window_stakes=totals.window_stakes,
+        window_paid=totals.window_paid,
+        max_payout=payout_cap(totals.balance, next_block.rules),
+        envelope=ENVELOPES[next_block.rules.envelope],
+        budget=envelope.budget(next_block, token),
     )
 
 
 def quote(state: State, genesis: Genesis, ticket: Ticket, token: int, stake: int | None) -> Quote:
-    rules = genesis.rules_at(state.tip.height + 1)
+    next_block = Context(state.view, state.tip.height + 1, genesis)
+    rules = next_block.rules
     rules.app_type(ticket.game)  # refuses a game that the chain lacks
-    pool = state.pool(check_integer("token", token)).balance
-    max_stake = min(stake_cap(ticket.wager, pool, rules), MAX - pool)
-    if max_stake < ticket.plays:
-        max_stake = 0
+    max_stake = largest_stake(next_block, ticket, check_integer("token", token))
     stake = max_stake if stake is None else check_integer("stake", stake, 0)
-    allowed = ticket.plays <= stake <= max_stake
+    allowed = stake >= ticket.smallest_stake and not check_room(next_block, ticket.wager, token, stake)
     play_stake = ticket.play_stake(stake)
     winnings = ticket.wager.largest_winnings(play_stake, ticket.plays)
+    bet = OpenBet(0, b"", token, stake, ticket.game, ticket.params)
     return Quote(
         name=ticket.wager.name,
         plays=ticket.plays,
@@ -91,20 +100,32 @@ def quote(state: State, genesis: Genesis, ticket: Ticket, token: int, stake: int
         play_stake=play_stake,
         play_winnings=ticket.wager.largest_winnings(play_stake, 1),
         winnings=winnings,
-        paid_at_once=min(winnings, _budget_at_draw(state, genesis, token, stake)) if allowed else 0,
+        paid_at_once=_paid_at_once(next_block, bet, winnings) if allowed else 0,
         min_fee=rules.min_fee,
     )
 
 
-def _budget_at_draw(state: State, genesis: Genesis, token: int, stake: int) -> int:
-    """Run the hook's own payout steps from the next block to the draw, on a scratch copy."""
-    scratch, placed_at, budget = Overlay(state.view), state.tip.height + 1, 0
-    for height in range(placed_at, placed_at + genesis.rules.resolve_delay + 1):
-        block, rules = WorkingState(scratch, height), genesis.rules_at(height)
-        if height == placed_at:
-            block.take_stake(token, stake)
-        hook.slide_window(block, rules)
-        budget = hook.envelope_budget(block, rules, token)
-        budget -= hook.pay_debts(block, Funds(), rules, token, budget)
-        scratch.changes.update(block.finish().new_values)
-    return budget
+def _paid_at_once(scratch: Context, bet: OpenBet, winnings: int) -> int:
+    """Place the bet in a scratch block, and run the hook's own payouts from there to its draw."""
+    state, genesis = scratch.state, scratch.genesis
+    placed_at, window = state.height, genesis.rules.envelope_window
+    drawn_at = placed_at + genesis.rules.resolve_delay
+    pool.take_stake(scratch, bet.token, bet.stake)
+    state.indebted[()] = [bet.token]  # the other tokens cannot matter
+    # A block that pays nothing is followed by others like it, until the window loses a share or the rules change.
+    leaving = state.before.view.scan(schema.WINDOW.key(), schema.WINDOW.end(min(drawn_at - window, placed_at)))
+    turning_points = [drawn_at, *(key_integer(key) + window for key, _ in leaving)]
+    turning_points += [upgrade.height for upgrade in genesis.upgrades]
+    heapq.heapify(turning_points)
+    while state.height < drawn_at:
+        state.events.clear()
+        pay_winners(scratch, {})
+        if state.events or state.height == placed_at:
+            heapq.heappush(turning_points, state.height + 1)
+            heapq.heappush(turning_points, state.height + window)
+        while turning_points[0] <= state.height:
+            heapq.heappop(turning_points)
+        state.height = turning_points[0]
+        scratch.rules = genesis.rules_at(state.height)
+    pay_winners(scratch, {bet.token: [(bet, winnings)]})
+    return sum(event.amount for event in state.events if event.account == bet.account)

@@ -7,18 +7,20 @@ from typing import BinaryIO
 from zbc_apps.errors import InputError, NotFound
 from zbc_apps.games import parse_ticket
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.records import SealedBlock
+from zbc_apps.ledger.records import HeightRange, SealedBlock
 from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
 from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.integers import MAX, check_integer
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.queries import quotes
-from zbc_apps.queries.history import Bet, History
+from zbc_apps.queries.history import Bet, History, PoolPoint
 from zbc_apps.queries.quotes import PoolStatus, Quote
-from zbc_apps.queries.receipts import Receipt, receipt_for
+from zbc_apps.queries.receipt_types import Receipt
+from zbc_apps.queries.receipts import receipt_for
 from zbc_apps.wire.accounts import check_account
 
 
@@ -56,18 +58,18 @@ class Reader:
         """What the tip was at an earlier height."""
         return _as_tip(self._state.block(self._held(height)))
 
-    def trusted_heights(self) -> list[tuple[int, int]]:
+    def trusted_heights(self) -> list[HeightRange]:
         """The first and last of each run of blocks whose signatures and proofs were not checked."""
         return self._state.trusted_runs()
 
     def pool(self, token: int = ZBC) -> PoolStatus:
-        return quotes.pool_status(self._state, self._genesis, token)
+        return quotes.pool_statuses(self._state, self._genesis, [token])[0]
 
     def pools(self) -> list[PoolStatus]:
         """Of each token that has had a deposit, in ascending order."""
-        return [self.pool(token) for token in self._state.pools()]
+        return quotes.pool_statuses(self._state, self._genesis, self._state.pools())
 
-    def pool_history(self, token: int = ZBC) -> Iterator[tuple[int, int, int]]:
+    def pool_history(self, token: int = ZBC) -> Iterator[PoolPoint]:
         """The height, the pool's balance and what it owed, for each block from the tip backwards."""
         return self._history.pool_history(check_integer("token", token))
 
@@ -95,7 +97,7 @@ class Reader:
         if self._genesis.balances is None:
             raise InputError("this chain has no built-in bank: its balances are the host's")
         held = self._state.scan(schema.BALANCES, check_account("account", account))
-        return {schema.key_integer(key): amount for key, amount in held}
+        return {key_integer(key): amount for key, amount in held}
 
     def events(self, height: int) -> list[Event]:
         return self._history.events(self._held(height))

@@ -5,21 +5,22 @@ reads the facts back and writes the receipt again, so no field can be printed an
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from zbc_apps.consensus.validator import NOOP_REASONS, Candidate
+from zbc_apps.consensus.admission import NOOP_REASONS
+from zbc_apps.consensus.validator import Candidate
 from zbc_apps.games import Ticket, read_ticket
 from zbc_apps.games.draw import draw, draw_preimage
 from zbc_apps.ledger import schema
 from zbc_apps.primitives.amounts import format_amount
+from zbc_apps.protocol.envelopes import Envelope
 from zbc_apps.protocol.events import NoOp
-from zbc_apps.queries.history import Bet, History, Instalment, status_of
-from zbc_apps.queries.quotes import pool_status
+from zbc_apps.queries.history import Bet, History, Instalment, Status, status_of
+from zbc_apps.queries.quotes import pool_statuses
+from zbc_apps.queries.receipt_types import Draw, DrawSteps, Receipt
 from zbc_apps.wire.address import format_address
 
 RECEIPT_VERSION = 1
-
-Receipt = dict[str, Any]
 
 
 class DrawBlock(NamedTuple):
@@ -67,7 +68,7 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         draw=drawn,
         instalments=bet.instalments,
     )
-    return write_receipt(facts) | {"note": _note(history, bet, facts)}
+    return {**write_receipt(facts), "note": _note(history, bet, facts)}
 
 
 def write_receipt(facts: Facts) -> Receipt:
@@ -78,8 +79,8 @@ def write_receipt(facts: Facts) -> Receipt:
     return {
         "receipt_version": RECEIPT_VERSION,
         "app_id": str(bet.app_id),
-        "status": status_of(facts.noop is not None, drawn is not None, winnings, paid),
-        "reason": facts.noop.code if facts.noop else None,
+        "status": status_of(facts.noop is not None, drawn is not None, winnings, paid).value,
+        "reason": facts.noop.code.value if facts.noop else None,
         "game": bet.game,
         "bet": ticket.wager.name if ticket else None,
         "plays": ticket.plays if ticket else None,
@@ -98,14 +99,12 @@ def write_receipt(facts: Facts) -> Receipt:
         "transaction_hash": bet.hash.hex(),
         "placed": {"height": facts.height, "timestamp": facts.timestamp},
         "deferrals": list(facts.deferrals),
-        "draw": _draw_block(drawn) | draw_steps(ticket, bet.stake, drawn.seed, bet.app_id)
-        if ticket and drawn
-        else None,
+        "draw": _draw(drawn, draw_steps(ticket, bet.stake, drawn.seed, bet.app_id)) if ticket and drawn else None,
         "instalments": [{"height": height, "amount": str(amount)} for height, amount in facts.instalments],
     }
 
 
-def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> dict[str, Any]:
+def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> DrawSteps:
     """Each step from the seed to the winnings."""
     words, play_stake, wager = draw(seed, app_id, ticket.plays), ticket.play_stake(stake), ticket.wager
     # A game may carry fractions between plays, so a play wins what it adds to the total.
@@ -122,13 +121,14 @@ def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> dict[str
     }
 
 
-def _draw_block(block: DrawBlock) -> dict[str, Any]:
+def _draw(block: DrawBlock, steps: DrawSteps) -> Draw:
     return {
         "height": block.height,
         "previous_seed": block.previous_seed.hex(),
         "proof": None if block.proof is None else block.proof.hex(),
         "producer_key": block.producer_key.hex(),
         "producer_owner": block.producer_owner.hex(),
+        **steps,
     }
 
 
@@ -136,17 +136,12 @@ def _note(history: History, bet: Bet, facts: Facts) -> str | None:
     """Why the bet stands as it does, where that is not plain."""
     if bet.noop:
         return f"The fee was paid and no stake moved: {NOOP_REASONS[bet.noop]}."
-    if bet.status == "pending":
+    if bet.status is Status.PENDING:
         due = max(bet.height + facts.resolve_delay, history.state.tip.height + 1)
         return f"It will be drawn in block {due}, or the first after it that the bettor's own node does not produce."
-    if bet.status == "owed":
-        pool = pool_status(history.state, history.genesis, bet.token)
-        limits = {
-            "gross": "the gross envelope lets a block pay only as much as was staked in the window",
-            "net": "the net envelope lets a block pay only the window's stakes less what was paid against them",
-            "none": "a block can pay only what the pool holds",
-        }
-        limit = limits["none" if pool.budget == pool.balance else pool.envelope]
+    if bet.status is Status.OWED:
+        (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
+        limit = (Envelope.NONE if pool.budget == pool.balance else pool.envelope).explanation
         return (
             f"The rest is owed because {limit}. The next block can pay {format_amount(pool.budget, bet.token)} "
             f"towards debts of {format_amount(pool.owed, bet.token)}, lowest app id first. A debt is never forfeited."

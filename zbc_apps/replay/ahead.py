@@ -5,11 +5,12 @@ Verdicts come back as values, in block order, so the first error is the same for
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from zbc_apps.consensus.transition import verify_seed
-from zbc_apps.consensus.validator import Candidate, Inspection, inspect
+from zbc_apps.consensus.transition import SeedCheck, trust_seed, verify_seed
+from zbc_apps.consensus.validator import Candidate, Inspection, SignatureCheck, inspect, is_signed_for, trust_signature
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import Block, Header
 from zbc_apps.protocol.genesis import Genesis
@@ -19,6 +20,7 @@ from zbc_apps.replay.workers import Workers
 _WORK_PER_PROOF = 16
 _WORK_PER_BATCH = 1000
 _BYTES_PER_WORK = 1000
+_AS_TUPLE = attrgetter(*Candidate.__match_args__)
 
 
 class Verdicts(NamedTuple):
@@ -36,16 +38,13 @@ class _Task(NamedTuple):
     previous_seed: bytes
     transactions: Sequence[bytes]
     games: Mapping[int, str]
-    genesis_hash: bytes | None
-    """None when trusting."""
+    is_signed: SignatureCheck
+    is_proved: SeedCheck
 
 
-class _Batch(NamedTuple):
-    blocks: list[Block]
-    tasks: list[_Task | None]
-
-
-_Results = list[tuple[list[Any], bool] | None]
+_Batch = list[tuple[Block, _Task | None]]
+"""A known block has no task."""
+_Result = tuple[list[Any], bool]
 
 
 class CheckAhead:
@@ -53,8 +52,10 @@ class CheckAhead:
         """Make it before opening the ledger: a forked worker would inherit the ledger's files and lock."""
         self.trust = trust
         self._genesis = genesis
-        self._jobs = jobs
-        self._workers = Workers(jobs) if jobs > 1 else None
+        self._is_signed = trust_signature if trust else partial(is_signed_for, genesis.genesis_hash)
+        self._is_proved = trust_seed if trust else verify_seed
+        self._batches_ahead = 2 * jobs if jobs > 1 else 0
+        self._workers = Workers(_run_tasks, jobs if jobs > 1 else 0)
 
     def check_now(self, block: Block, previous_seed: bytes) -> Verdicts:
         task = self._task(block, previous_seed)
@@ -64,13 +65,13 @@ class CheckAhead:
         self, blocks: Iterable[Block | None], is_known: Callable[[Block], bool]
     ) -> Iterator[tuple[Block, Verdicts | None] | None]:
         """Each block, with verdicts unless it is known; and None for each pause, once all before it is out."""
-        waiting: deque[tuple[_Batch, Future[_Results]]] = deque()
+        waiting: deque[_Batch] = deque()
 
         def release(keep: int) -> Iterator[tuple[Block, Verdicts | None]]:
             while len(waiting) > keep:
-                batch, results = waiting.popleft()
-                for block, task, result in zip(batch.blocks, batch.tasks, results.result(), strict=True):
-                    yield block, _verdicts(task, result) if task and result else None
+                results = iter(self._workers.take())
+                for block, task in waiting.popleft():
+                    yield block, _verdicts(task, next(results)) if task else None
 
         try:
             for batch in self._batches(blocks, is_known):
@@ -78,30 +79,29 @@ class CheckAhead:
                     yield from release(0)
                     yield None
                 else:
-                    waiting.append((batch, self._submit(batch.tasks)))
-                    yield from release(2 * self._jobs if self._workers else 0)
+                    waiting.append(batch)
+                    self._workers.submit([task for _, task in batch if task])
+                    yield from release(self._batches_ahead)
         except InputError:
             yield from release(0)  # the blocks before an unreadable line still count
             raise
         yield from release(0)
 
     def close(self) -> None:
-        if self._workers:
-            self._workers.close()
+        self._workers.close()
 
     def _batches(self, blocks: Iterable[Block | None], is_known: Callable[[Block], bool]) -> Iterator[_Batch | None]:
-        batch, work, previous_seed = _Batch([], []), 0, self._genesis.seed
+        batch, work, previous_seed = _Batch(), 0, self._genesis.seed
         try:
             for block in blocks:
                 if block is not None:
-                    batch.blocks.append(block)
-                    batch.tasks.append(None if is_known(block) else self._task(block, previous_seed))
+                    batch.append((block, None if is_known(block) else self._task(block, previous_seed)))
                     previous_seed = block.header.seed
                     work += _WORK_PER_PROOF + len(block.transactions)
                     work += sum(map(len, block.transactions)) // _BYTES_PER_WORK
                 if block is None or work >= _WORK_PER_BATCH:
                     yield batch
-                    batch, work = _Batch([], []), 0
+                    batch, work = _Batch(), 0
                 if block is None:
                     yield None
         except InputError:
@@ -111,31 +111,21 @@ class CheckAhead:
 
     def _task(self, block: Block, previous_seed: bytes) -> _Task:
         games = self._genesis.rules_at(block.header.height).games
-        genesis_hash = None if self.trust else self._genesis.genesis_hash
-        return _Task(block.header, previous_seed, block.transactions, games, genesis_hash)
-
-    def _submit(self, tasks: list[_Task | None]) -> Future[_Results]:
-        if self._workers and any(tasks):
-            return self._workers.submit(_run_tasks, tasks)
-        done = Future[_Results]()
-        done.set_result(_run_tasks(tasks))
-        return done
+        return _Task(block.header, previous_seed, block.transactions, games, self._is_signed, self._is_proved)
 
 
-def _run_tasks(tasks: list[_Task | None]) -> _Results:
-    return [_run_task(task) if task else None for task in tasks]
+def _run_tasks(tasks: list[_Task]) -> list[_Result]:
+    return list(map(_run_task, tasks))
 
 
-def _run_task(task: _Task) -> tuple[list[Any], bool]:
+def _run_task(task: _Task) -> _Result:
     """Candidates travel as plain tuples, which pickle several times faster."""
-    header, previous_seed, transactions, games, genesis_hash = task
-    inspections = (inspect(transaction, games, genesis_hash) for transaction in transactions)
-    plain = [tuple(each) if isinstance(each, Candidate) else each for each in inspections]
-    return plain, genesis_hash is None or verify_seed(header, previous_seed)
+    header, previous_seed, transactions, games, is_signed, is_proved = task
+    inspections = (inspect(transaction, games, is_signed) for transaction in transactions)
+    plain = [_AS_TUPLE(each) if type(each) is Candidate else each for each in inspections]
+    return plain, is_proved(header, previous_seed)
 
 
-def _verdicts(task: _Task, result: tuple[list[Any], bool]) -> Verdicts:
+def _verdicts(task: _Task, result: _Result) -> Verdicts:
     plain, proved = result
-    return Verdicts(
-        [Candidate._make(each) if type(each) is tuple else each for each in plain], task.previous_seed, proved
-    )
+    return Verdicts([Candidate(*each) if type(each) is tuple else each for each in plain], task.previous_seed, proved)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from zbc_apps.ledger.journal import Journal
+from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.sealing import Settled
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.protocol.events import Event
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from contextlib import closing
 
-from zbc_apps.consensus.transition import Transition, check_header, trust_seed
-from zbc_apps.consensus.validator import Fault
-from zbc_apps.errors import InputError, InvalidBlock
-from zbc_apps.ledger.journal import Journal
+from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.transition import apply_block, check_header, trust_seed, unsealed
+from zbc_apps.consensus.validator import HOSTS_OWN, Fault
+from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
+from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.sealing import Settled, unsealed
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.protocol.blocks import Block, Header
@@ -60,13 +60,13 @@ class Replay:
     def _holds(self, header: Header) -> bool:
         if not self._ledger.genesis.height < header.height <= self._tip.height:
             return False
-        return State(self._committer.journal).block(header.height).hash == header.hash
+        return self._committer.journal.state.block(header.height).hash == header.hash
 
     def _is_known(self, block: Block) -> bool:
         """Held, with nothing left to check."""
         if not self._holds(block.header):
             return False
-        trusted = State(self._committer.journal).trusted_runs()
+        trusted = self._committer.journal.state.trusted_runs()
         return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
 
     def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
@@ -80,20 +80,19 @@ class Replay:
     def _settle(self, view: View, block: Block, verdicts: Verdicts | None) -> Settled:
         header = block.header
         verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
-        transition = Transition(view, header.height, self._ledger.genesis)
-        transition.begin(header, block.deposits, trust_seed if self._trust else verdicts.is_proved)
-        for position, transaction in enumerate(block.transactions):
-            transition.apply(header, position, transaction, verdicts.inspections[position])
-        return transition.end(header)
+        context = Context(view, header.height, self._ledger.genesis)
+        return apply_block(context, block, verdicts.inspections, trust_seed if self._trust else verdicts.is_proved)
 
     def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
         header, height = block.header, block.header.height
-        if header.previous_hash != State(self._committer.journal).block(height - 1).hash:
+        if header.previous_hash != self._committer.journal.state.block(height - 1).hash:
             if self._previous is None:
                 raise InputError(f"the file starts at height {height}, on a branch that forks below it", height=height)
             if self._previous.height != height - 1:
-                raise InvalidBlock.at(height, "bad_height", f"it follows block {self._previous.height} in the file")
-            raise InvalidBlock.at(height, "bad_parent", f"its previous_hash is not {self._previous.hash.hex()}")
+                raise InvalidBlock.at(
+                    height, ErrorCode.BAD_HEIGHT, f"it follows block {self._previous.height} in the file"
+                )
+            raise InvalidBlock.at(height, ErrorCode.BAD_PARENT, f"its previous_hash is not {self._previous.hash.hex()}")
         if not self._reorg:
             raise InputError(
                 f"the chain forks from the ledger at height {height}; --reorg switches to it", height=height
@@ -105,7 +104,7 @@ class Replay:
         self._committer.journal.changes.update(trial.changes)
 
     def _verify_trusted(self, block: Block, verdicts: Verdicts | None) -> None:
-        header, state = block.header, State(self._committer.journal)
+        header, state = block.header, self._committer.journal.state
         parent = state.block(header.height - 1)
         verdicts = verdicts or self._ahead.check_now(block, parent.seed)
         check_header(header, parent, verdicts.is_proved)
@@ -113,7 +112,7 @@ class Replay:
         for position, inspection in enumerate(verdicts.inspections):
             if isinstance(inspection, Fault):
                 raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
-            if inspection is not None:
+            if inspection is not HOSTS_OWN:
                 solo.append(block.transactions[position])
         # The hash is opaque, so it does not show that what was just checked is what was applied.
         held = History(state, self._ledger.genesis).block(header.height)

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 
-from zbc_apps import ZBC, Bet, NotFound, Refused, tools
+from zbc_apps import ZBC, Bet, ErrorCode, NotFound, Refused, Status, tools
 from zbc_apps.devnet.mempool import Dropped, Waiting
-from zbc_apps.server.inputs import LARGEST_PAGE, Body, Cursor, Status, TheNode, read_bet_reference, read_hash
+from zbc_apps.server.inputs import LARGEST_PAGE, Body, Cursor, TheNode, read_bet_reference, read_hash
 
 Json = dict[str, Any]
 
@@ -75,7 +75,7 @@ def submit_transaction(node: TheNode, body: Body) -> Json:
     try:
         transaction_hash, is_new = node.submit(transaction)
     except Refused as refusal:
-        if refusal.code == "insufficient_balance":
+        if refusal.code == ErrorCode.INSUFFICIENT_BALANCE:
             sender = bytes.fromhex(tools.transaction_payload(transaction)["sender_account_address"])
             if not node.has_account(sender):
                 raise Refused(f"account does not exist: {refusal}", code=refusal.code) from None
@@ -114,7 +114,8 @@ def get_transaction(node: TheNode, transaction_hash: str) -> Json:
     if not isinstance(found, Bet | Waiting):
         raise NotFound("transaction not found")
     height, index = (found.height, found.position) if isinstance(found, Bet) else (None, None)
-    return tools.transaction_payload(found.transaction) | {
+    return {
+        **tools.transaction_payload(found.transaction),
         "transaction_hash": key.hex(),
         "transaction_bytes": found.transaction.hex(),
         "block_height": height,
@@ -148,13 +149,13 @@ def get_account(node: TheNode, address: str) -> Json:
 @router.get("/apps/{app_id}")
 def get_receipt(node: TheNode, app_id: str) -> Json:
     """A bet's receipt, by app id or transaction hash."""
-    return node.module.read().receipt(read_bet_reference(app_id))
+    return dict(node.module.read().receipt(read_bet_reference(app_id)))
 
 
 @router.get("/pool")
 def get_pool(node: TheNode) -> Json:
     """The tip, and each token's pool."""
-    return tools.pools_json(node.module.read())
+    return dict(tools.pools_json(node.module.read()))
 
 
 @router.get("/quote")
@@ -166,13 +167,13 @@ def get_quote(
     plays: int = 1,
 ) -> Json:
     """The largest stake that a bet may have now, and what it would win."""
-    return tools.quote_json(node.module.read().quote(bet, token=token, stake=stake, plays=plays))
+    return dict(tools.quote_json(node.module.read().quote(bet, token=token, stake=stake, plays=plays)))
 
 
 @router.get("/odds")
 def get_odds(bet: Annotated[str | None, Query(examples=["crash 2.50"])] = None) -> Json:
     """One bet's exact odds; with no bet, the names of all the bets, by game."""
-    return {"games": tools.bet_names()} if bet is None else tools.bet_odds(bet)
+    return {"games": tools.bet_names()} if bet is None else dict(tools.bet_odds(bet))
 
 
 @router.get("/bets")

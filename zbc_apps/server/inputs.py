@@ -1,7 +1,7 @@
 """What the API and the pages both take from a request."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Query, Request
@@ -32,7 +32,6 @@ TheNode = Annotated[Node, Depends(_node)]
 Body = Annotated[bytes, Depends(_body)]
 Form = Annotated[dict[str, str], Depends(_form)]
 Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,19}-[0-9]{1,9}$", description="The `next` of the page before.")]
-Status = Literal["pending", "lost", "owed", "paid", "noop"]
 
 
 def read_hex(text: str, size: int, name: str) -> bytes:

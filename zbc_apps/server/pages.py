@@ -6,7 +6,6 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from itertools import groupby, islice
-from typing import Any
 
 import jinja2
 from fastapi import APIRouter
@@ -105,7 +104,7 @@ def odds_page(node: TheNode, bet: str = "") -> Response:
 
 
 @cache
-def _distinct_odds(game: str) -> list[list[dict[str, Any]]]:
+def _distinct_odds(game: str) -> list[list[tools.OddsJson]]:
     """Bets with the same odds share a row. A game with hundreds of rows shows a sample."""
     priced = map(tools.bet_odds, tools.bet_names()[game])
     rows = [list(alike) for _, alike in groupby(priced, lambda odds: odds["outcomes"])]

@@ -1,6 +1,7 @@
 """Geometry for the explorer's SVG. The templates do the drawing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 WHEEL = (
@@ -9,6 +10,7 @@ WHEEL = (
 )
 """Clockwise from zero. The colours alternate, starting with red."""
 
+_LONGEST_CAPTION = 6
 _CORNERS = [(-1, -1), (1, 1), (1, -1), (-1, 1)]
 PIPS = {face: [*_CORNERS, (-1, 0), (1, 0)][: face // 2 * 2] + [(0, 0)] * (face % 2) for face in range(1, 7)}
 
@@ -33,3 +35,11 @@ def crash_curve(point: str) -> list[tuple[float, float]]:
     """The climb to a crash point, in a box 100 wide and high."""
     extent = 1 - 0.75 / float(point)
     return [(round(8 + 8.4 * extent * step, 1), round(92 - 0.6 * (extent * step) ** 2, 1)) for step in range(11)]
+
+
+def caption(game: str, outcome: Mapping[str, object]) -> str:
+    """A few characters for a game with no picture of its own. By default they are its outcome's first short value."""
+    if game == "aliquot":
+        return f"{float(Fraction(str(outcome['quote']))):.2f}\N{MULTIPLICATION SIGN}"
+    texts = map(str, [outcome["winner"]] if game == "andar-bahar" else outcome.values())
+    return next((text for text in texts if len(text) <= _LONGEST_CAPTION), "?")

@@ -1,1 +1,1 @@
-"""ZooBC's bytes: accounts, address text, the transaction envelope and the CreateApp body."""
+"""ZooBC's bytes: accounts, address text, transactions and the CreateApp body."""

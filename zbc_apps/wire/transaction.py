@@ -1,9 +1,9 @@
-"""The transaction envelope, versions 1 to 3. Parsing is strict: encoding gives back the input."""
+"""A transaction's bytes, versions 1 to 3. Parsing is strict: encoding gives back the input."""
 
 import struct
 from typing import NamedTuple
 
-from zbc_apps.errors import InputError
+from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT
 
@@ -19,7 +19,7 @@ _I64 = struct.Struct("<q")
 
 
 class MalformedTransaction(InputError):
-    code = "malformed_transaction"
+    code = ErrorCode.MALFORMED_TRANSACTION
 
 
 class Escrow(NamedTuple):
@@ -65,7 +65,7 @@ def parse_head(data: bytes) -> tuple[Head, int]:
         kind, version, timestamp = _OPENING.unpack_from(data)
         numbers = _FEE_SURVIVAL_EXPIRY.get(version)
         if numbers is None:
-            raise MalformedTransaction(f"envelope version {version} is unknown")
+            raise MalformedTransaction(f"transaction version {version} is unknown")
         sender, offset = _read_account(data, _OPENING.size)
         if sender == EMPTY_ACCOUNT:
             raise MalformedTransaction("the sender is empty")

@@ -1,0 +1,22 @@
+"""What every rule is given."""
+
+from zbc_apps.ledger.bank import Bank, BuiltInFunds, Funds, HostFunds, UnlimitedFunds
+from zbc_apps.ledger.store import View
+from zbc_apps.ledger.working import WorkingState
+from zbc_apps.protocol.genesis import Genesis
+
+
+class Context:
+    """One block in progress, over a view of the ledger at its parent. The rules change it, and never the ledger."""
+
+    def __init__(self, view: View, height: int, genesis: Genesis, bank: Bank | None = None) -> None:
+        self.genesis = genesis
+        self.rules = genesis.rules_at(height)
+        self.state = WorkingState(view, height)
+        self.fees = 0
+        """What the block's solo transactions have paid so far, in ZBC."""
+        self.funds: Funds
+        if genesis.balances is not None:
+            self.funds = BuiltInFunds(self.state)
+        else:
+            self.funds = UnlimitedFunds() if bank is None else HostFunds(bank)

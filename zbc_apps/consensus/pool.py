@@ -1,0 +1,64 @@
+"""Each way in which money enters or leaves a token's pool, and the debts that the pool runs up."""
+
+from zbc_apps.consensus import envelope
+from zbc_apps.consensus.context import Context
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import Debt, OpenBet
+from zbc_apps.protocol.events import Event, EventKind
+
+
+def deposit(context: Context, token: int, amount: int) -> None:
+    context.state.pools[token].balance += amount
+    context.state.events.append(Event(EventKind.DEPOSIT, 0, token, amount))
+
+
+def take_stake(context: Context, token: int, stake: int) -> None:
+    pool = context.state.pools[token]
+    pool.balance += stake
+    pool.open_bets += 1
+    pool.open_stakes += stake
+    envelope.count(context, context.state.height, token, stakes=stake)
+
+
+def close_bet(context: Context, bet: OpenBet, winnings: int) -> None:
+    """The bet is drawn. Its stake stays in the pool, which now owes the winnings."""
+    pool = context.state.pools[bet.token]
+    pool.open_bets -= 1
+    pool.open_stakes -= bet.stake
+    pool.owed += winnings
+
+
+def pay_win(context: Context, bet: OpenBet, winnings: int, amount: int) -> None:
+    """Pay `amount`, which may be 0, of a win of this block. The rest becomes a debt."""
+    state = context.state
+    if amount:
+        _pay(context, bet.token, bet.app_id, bet.account, amount)
+    if amount < winnings:
+        pool = state.pools[bet.token]
+        pool.debts_from = min(pool.debts_from, bet.app_id) if pool.debts else bet.app_id
+        pool.debts += 1
+        state.debts[bet.token, bet.app_id] = Debt(bet.account, winnings - amount, amount, state.height if amount else 0)
+
+
+def pay_debt(context: Context, token: int, app_id: int, debt: Debt, amount: int) -> None:
+    """Pay an instalment of the debt with the lowest app id."""
+    state, pool = context.state, context.state.pools[token]
+    _pay(context, token, app_id, debt.account, amount)
+    if debt.paid:
+        envelope.recount_payments(context, token, debt.paid, debt.paid_at)
+    state.add_history(schema.INSTALMENTS, amount, app_id)
+    pool.debts_from = app_id
+    if amount < debt.owed:
+        state.debts[token, app_id] = Debt(debt.account, debt.owed - amount, debt.paid + amount, state.height)
+    else:
+        state.debts[token, app_id] = None
+        pool.debts -= 1
+
+
+def _pay(context: Context, token: int, app_id: int, account: bytes, amount: int) -> None:
+    pool = context.state.pools[token]
+    pool.balance -= amount
+    pool.owed -= amount
+    envelope.count(context, context.state.height, token, paid=amount)
+    context.funds.add(account, token, amount)
+    context.state.events.append(Event(EventKind.PAID, app_id, token, amount, account))

@@ -1,0 +1,86 @@
+"""What the schema is made of: tables, their keys, and the shapes of their values.
+
+A key is a letter, then its parts. An integer is 8 big-endian bytes with the sign bit flipped, so
+that byte order is signed order; an account is its typed bytes.
+"""
+
+import struct
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from zbc_apps.errors import InputError, StorageError
+from zbc_apps.ledger.codec import pack, unpack
+
+Value = TypeVar("Value")
+KeyPart = int | bytes
+_SIGN_BIT = 2**63
+_INTEGER = struct.Struct(">Q").pack
+
+
+def _as_it_is(value: object) -> object:
+    return value
+
+
+class Shape(Generic[Value]):
+    """How a value becomes plain lists, numbers and bytes, and how it is made from them again."""
+
+    def __init__(self, load: Callable[[Any], Value], dump: Callable[[Value], object] = _as_it_is) -> None:
+        self.load = load
+        self.dump = dump
+
+
+def plain(kind: type[Value]) -> Shape[Value]:
+    def load(value: Any) -> Value:
+        if not isinstance(value, kind):
+            raise TypeError(value)
+        return value
+
+    return Shape(load)
+
+
+def list_of(item: Shape[Value]) -> Shape[list[Value]]:
+    return Shape(
+        lambda items: [*map(item.load, _LIST.load(items))],
+        _as_it_is if item.dump is _as_it_is else lambda items: [*map(item.dump, items)],
+    )
+
+
+def record(kind: type[Value], *fields: str) -> Shape[Value]:
+    """A list of these fields, in this order. A class that drifts from its format cannot be imported."""
+    if fields != vars(kind)["__match_args__"]:
+        raise TypeError(f"the fields of {kind.__name__} are not those of its stored format, {fields}")
+    return Shape(lambda values: kind(*values), attrgetter(*fields))
+
+
+_LIST = plain(list)
+
+
+class Table(Generic[Value]):
+    def __init__(self, letter: bytes, shape: Shape[Value]) -> None:
+        self.letter = letter
+        self.shape = shape
+
+    def key(self, *parts: KeyPart) -> bytes:
+        key = self.letter
+        for part in parts:
+            key += _INTEGER(part + _SIGN_BIT) if isinstance(part, int) else part
+        return key
+
+    def end(self, *parts: KeyPart) -> bytes:
+        """A key above all those that start with these parts."""
+        return self.key(*parts) + b"\xff" * 32
+
+    def encode(self, value: Value) -> bytes:
+        return pack(self.shape.dump(value))
+
+    def decode(self, packed: bytes) -> Value:
+        try:
+            return self.shape.load(unpack(packed))
+        except (TypeError, ValueError, AttributeError, InputError) as error:
+            raise StorageError.damage(f"a record of table {self.letter.decode()} has the wrong shape") from error
+
+
+def key_integer(key: bytes, start: int = -8) -> int:
+    """An integer part of a key; by default the last."""
+    return int.from_bytes(key[start:][:8]) - _SIGN_BIT
