@@ -1,11 +1,13 @@
 """Running the real command, and looking into its files."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 
 ZBC_APPS = [sys.executable, "-m", "zbc_apps"]
@@ -38,6 +40,13 @@ def write_lines(path, records):
 
 
 def dump(directory):
-    """Every record of a closed ledger."""
+    """Every record of a closed ledger, apart from those that count its writes."""
     with plyvel.DB(str(directory)) as database:
-        return dict(database)
+        return {key: value for key, value in database if key[:1] not in (schema.WRITES.letter, schema.MARKERS.letter)}
+
+
+def code_block(page, containing):
+    """The one fenced block of a page of the manual that has this text."""
+    blocks = re.findall(r"```\w+\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
+    (found,) = [block for block in blocks if containing in block]
+    return found

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.commands import Output
 from zbc_apps.cli.main import run
+from zbc_apps.ledger.binding import plyvel
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -76,3 +77,9 @@ def ledger(generated):
 @pytest.fixture
 def root(ask, ledger):
     return ask("pool", "--db", ledger)["root"]
+
+
+@pytest.fixture
+def host_database(tmp_path):
+    with plyvel.DB(str(tmp_path / "host"), create_if_missing=True) as database:
+        yield database

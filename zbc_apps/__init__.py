@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from zbc_apps.audit.findings import Audit, Mismatch
     from zbc_apps.errors import (
         AppsError,
         ErrorCode,
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
         StorageError,
         VerificationFailed,
     )
-    from zbc_apps.formats.chain_files import ChainWriter, read_blocks, read_genesis
+    from zbc_apps.formats.chain_files import read_blocks, read_genesis
+    from zbc_apps.formats.chain_writer import ChainWriter
     from zbc_apps.host.draft import Admitted, BlockResult, Draft
     from zbc_apps.host.location import HostDatabase
     from zbc_apps.host.module import Module
-    from zbc_apps.ledger.bank import BalanceChanges, Bank
+    from zbc_apps.ledger.bank import BalanceChanges, Bank, SeparateBank, Step
     from zbc_apps.ledger.records import HeightRange
     from zbc_apps.ledger.snapshot import SnapshotInfo
     from zbc_apps.ledger.store import WriteBatch
@@ -43,6 +45,7 @@ __all__ = [
     "ZBC",
     "Admitted",
     "AppsError",
+    "Audit",
     "BalanceChanges",
     "Bank",
     "Bet",
@@ -64,6 +67,7 @@ __all__ = [
     "InvalidBlock",
     "LedgerBusy",
     "LimitExceeded",
+    "Mismatch",
     "Module",
     "NoOp",
     "NotFound",
@@ -74,8 +78,10 @@ __all__ = [
     "Receipt",
     "Refused",
     "Rules",
+    "SeparateBank",
     "SnapshotInfo",
     "Status",
+    "Step",
     "StorageError",
     "Tip",
     "Upgrade",
@@ -86,6 +92,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
+    "audit.findings": ("Audit", "Mismatch"),
     "errors": (
         "AppsError",
         "ErrorCode",
@@ -98,11 +105,12 @@ _NAMES_BY_MODULE = {
         "StorageError",
         "VerificationFailed",
     ),
-    "formats.chain_files": ("ChainWriter", "read_blocks", "read_genesis"),
+    "formats.chain_files": ("read_blocks", "read_genesis"),
+    "formats.chain_writer": ("ChainWriter",),
     "host.draft": ("Admitted", "BlockResult", "Draft"),
     "host.location": ("HostDatabase",),
     "host.module": ("Module",),
-    "ledger.bank": ("BalanceChanges", "Bank"),
+    "ledger.bank": ("BalanceChanges", "Bank", "SeparateBank", "Step"),
     "ledger.records": ("HeightRange",),
     "ledger.snapshot": ("SnapshotInfo",),
     "ledger.store": ("WriteBatch",),

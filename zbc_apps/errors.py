@@ -48,6 +48,12 @@ class ErrorCode(Name):
     REJECTED = auto()
     # A request cannot be carried out.
     LIMIT_EXCEEDED = auto()
+    ROLLBACK_TOO_DEEP = auto()
+    GENESIS_REQUIRED = auto()
+    BANK_REQUIRED = auto()
+    BANK_BEHIND = auto()
+    BANK_AHEAD = auto()
+    BATCH_MISUSED = auto()
     # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
     RULES = auto()
     APP_TYPE = auto()

@@ -1,6 +1,6 @@
 """The public surface beyond the host's API: what wallets, explorers, devnets and tests need."""
 
-from zbc_apps.audit.verify import Verified, verify_receipt
+from zbc_apps.conformance.receipts import Verified, verify_receipt
 from zbc_apps.crypto.signatures import Signer
 from zbc_apps.devnet.signing import Producer, sign_bet
 from zbc_apps.formats.chain_files import chain_lines

@@ -73,6 +73,8 @@ class Script(Chain):
 
     def _send(self, request: Case, fails: str | None) -> Case:
         reply = self._session.handle(request)
+        if reply.get("error_class") == "usage":
+            reply.pop("code", None)  # only the codes of the rules are asked of another implementation
         require(reply.get("code", reply.get("error_class")), fails, self.case["name"])
         left_out = {"error_class"} if "code" in reply else set()
         if self.case["basis"] == "published":

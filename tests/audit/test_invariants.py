@@ -3,7 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.kit import flip
+from tests.kit import POOL, Chain, bet, flip, genesis
+from zbc_apps import Module
+from zbc_apps.consensus import envelope, validator
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 
@@ -57,3 +59,27 @@ def test_damage_is_named_with_both_sides(ask, cli, indebted, invariant, table, c
     mismatches = {each["invariant"]: each for each in ask("audit", "--db", indebted, status=10)["mismatches"]}
     assert mismatches[invariant]["stored"] != mismatches[invariant]["recomputed"]
     assert mismatches[invariant]["recomputed"] in cli("audit", "--db", indebted).out
+
+
+def test_a_bet_over_the_cap_is_found(monkeypatch):
+    chain = Chain()
+    with monkeypatch.context() as patch:
+        patch.setattr(validator, "payout_cap", lambda balance, rules: balance)
+        chain.add(bet(stake=POOL // 10))
+    assert [each.invariant for each in chain.module.audit().mismatches] == ["cap"]
+
+
+@pytest.mark.parametrize("error", [1, -1])
+def test_a_block_that_pays_more_or_less_than_its_budget_is_found(monkeypatch, error):
+    chain, budget = Chain(), envelope.budget
+    monkeypatch.setattr(envelope, "budget", lambda context, token: budget(context, token) + error)
+    chain.add(chain.lucky())
+    chain.idle()
+    (found,) = chain.module.audit().mismatches
+    assert (found.invariant, int(found.stored) - int(found.recomputed)) == ("envelope", error)
+
+
+def test_supply_is_skipped_where_the_ledger_has_no_balances(ask, cli, tmp_path):
+    Module(tmp_path, genesis()).close()
+    assert ask("audit", "--db", tmp_path)["invariants"]["supply"] == "skipped"
+    assert "skipped  supply" in cli("audit", "--db", tmp_path).out

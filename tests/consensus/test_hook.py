@@ -4,7 +4,6 @@ import pytest
 
 from tests.kit import ALICE, ALICE_NODE, FEE, HOUSE, POOL, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import ZBC, Deposit, EventKind
-from zbc_apps.audit.invariants import audit
 from zbc_apps.devnet.signing import Producer
 from zbc_apps.games import parse_ticket
 from zbc_apps.primitives.amounts import COIN
@@ -13,7 +12,7 @@ from zbc_apps.primitives.integers import MAX
 
 
 def is_sound(chain):
-    return audit(chain.module.read()._state, chain.genesis) == []
+    return chain.module.audit().mismatches == []
 
 
 @pytest.mark.parametrize("envelope", ["gross", "net", "none"])

@@ -13,7 +13,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from tests.kit import ALICE, ALICE_NODE, BOB, EXTRA_GAMES, HOUSE, RIVAL, Chain, app, bet, flip, genesis, signed, twins
 from tests.model import MAX, Invalid, Model
 from zbc_apps import ZBC, Deposit, InputError, InvalidBlock, Module, Upgrade
-from zbc_apps.audit.invariants import audit
 
 ENVELOPES = st.sampled_from(["gross", "net", "none"])
 TOKENS = st.sampled_from([ZBC, ZBC, ZBC, -3, 8])
@@ -123,7 +122,7 @@ class LedgerMachine(RuleBasedStateMachine):
         Module.import_snapshot(
             self.directory, io.BytesIO(stream.getvalue()), fresh.module.read().export_snapshot(None).digest
         )
-        self.chain.module, self.floor = Module(self.directory), self.models[-1].height
+        self.chain.module, self.floor = Module(self.directory, self.chain.genesis), self.models[-1].height
 
     @invariant()
     def agrees_with_the_model(self):
@@ -134,7 +133,7 @@ class LedgerMachine(RuleBasedStateMachine):
         assert placed == [(each["id"], each["won"], each["paid"]) for each in model.bets]
         for (account, token), amount in (model.balances or {}).items():
             assert reader.balances(account).get(token, 0) == amount
-        assert audit(reader._state, self.chain.genesis) == []
+        assert self.chain.module.audit().mismatches == []
 
     def teardown(self):
         if self.chain:

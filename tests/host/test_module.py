@@ -1,13 +1,13 @@
 """What a host relies on."""
 
 import sys
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import pytest
 
 import zbc_apps
+from tests.banks import DictBank
 from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, Chain, app_id, bet, flip, genesis, twins
 from zbc_apps import (
     ZBC,
@@ -24,25 +24,7 @@ from zbc_apps import (
     tools,
 )
 from zbc_apps.crypto.curve25519 import Ed25519
-from zbc_apps.ledger.binding import plyvel
 from zbc_apps.primitives.amounts import COIN
-
-
-class DictBank:
-    def __init__(self, alice=0):
-        self.balances = Counter({(ALICE.account, ZBC): alice})
-
-    def balance(self, account, token):
-        return self.balances[account, token]
-
-    def apply(self, changes, batch):
-        self.balances.update(changes)
-
-
-@pytest.fixture
-def host_database(tmp_path):
-    with plyvel.DB(str(tmp_path), create_if_missing=True) as database:
-        yield database
 
 
 def test_a_draft_takes_the_same_steps_as_a_whole_block(generated):
@@ -91,7 +73,7 @@ def test_a_dropped_or_invalid_block_leaves_no_trace(host_database):
 def test_the_hosts_batch_commits_both_or_neither(host_database):
     chain = Chain(location=HostDatabase(host_database, b"apps/"))
     before, block = dict(host_database), chain.next_block(bet())
-    batch = host_database.write_batch(transaction=True)
+    opening, batch = chain.module.read().export_snapshot(None), host_database.write_batch(transaction=True)
     chain.module.apply_block(block, batch)
     batch.clear()
     assert (chain.module.tip.height, dict(host_database)) == (0, before)
@@ -107,7 +89,7 @@ def test_the_hosts_batch_commits_both_or_neither(host_database):
         batch.delete(b"host")
         chain.module.rollback(0, batch)
         assert chain.module.tip.height == 1
-    assert dict(host_database) == before
+    assert (chain.module.read().export_snapshot(None), host_database.get(b"host")) == (opening, None)
 
 
 def test_a_rollback_reverses_the_hosts_bank():
@@ -278,3 +260,48 @@ def test_bets_are_found_by_id_hash_account_and_height():
     for missing in (1, 2**70, bytes(32)):
         with pytest.raises(NotFound):
             reader.bet(missing)
+
+
+def test_a_pick_is_bounded_however_fast_blocks_land():
+    """Another thread lands a block at each look at the bank, for as long as the module lets it."""
+
+    class BusyBank(DictBank):
+        def balance(self, account, token):
+            if len(blocks) < 20:
+                blocks.append(threads.submit(chain.add))
+                wait(blocks[-1:], timeout=0.2)
+            return super().balance(account, token)
+
+    chain, blocks = Chain(bank=BusyBank(alice=POOL)), []
+    with ThreadPoolExecutor(1) as threads:
+        assert chain.module.pick([bet()], NOW) == [bet()]
+        assert len(blocks) <= 3
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda reader: reader.bet(b"ab"),
+        lambda reader: reader.receipt("12"),
+        lambda reader: reader.bets(first="1"),
+        lambda reader: reader.bets(status="won"),
+        lambda reader: reader.quote(7),
+        lambda reader: reader.pool("0"),
+    ],
+)
+def test_a_bad_argument_to_a_query_is_named(query):
+    with pytest.raises(InputError, match=" not "):
+        query(Chain().module.read())
+
+
+@pytest.mark.parametrize("status", list(zbc_apps.Status))
+def test_each_status_lists_the_same_bets_as_a_scan(generated, status):
+    module = Module(None, read_genesis(generated))
+    for block in read_blocks(generated):
+        module.apply_block(block, trust=True)
+        reader = module.read()
+        scanned = [each for each in reader.bets(first=2, newest_first=True) if each.status == status]
+        assert list(reader.bets(first=2, newest_first=True, status=status)) == scanned
+        if scanned and block.header.height > 10:
+            return
+    pytest.fail("the chain has no such bet")

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.commands import dump, finish, read_lines, write_lines
-from tests.kit import ALICE, POOL, Chain, bet, flip, genesis
-from zbc_apps import ZBC, HostDatabase, InputError, Module, NotFound, Upgrade, VerificationFailed
-from zbc_apps.ledger import schema
+from tests.kit import ALICE, HOUSE, NOW, POOL, Chain, bet, flip, genesis
+from zbc_apps import ZBC, EventKind, HostDatabase, InputError, Module, NotFound, Upgrade, VerificationFailed
+from zbc_apps.ledger import leveldb, schema
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.codec import pack
 from zbc_apps.ledger.snapshot import import_snapshot
@@ -112,3 +112,55 @@ def test_an_import_that_was_killed_is_no_ledger_and_can_be_run_again(chain, tmp_
         Module.import_snapshot(location, io.BytesIO(snapshot), digest)
         assert Module(location).read().export_snapshot(None).digest == digest
         assert database.get(b"host")
+
+
+@pytest.fixture
+def forged():
+    """A node with another depth, whose file claims an upgrade that the chain does not have."""
+    other = Chain(genesis(rollback_depth=1, upgrades=[Upgrade(2, cap_basis_points=1)]))
+    other.add(bet())
+    digest, snapshot = exported(other)
+    return io.BytesIO(snapshot), digest
+
+
+def test_an_import_takes_the_depth_and_the_upgrades_from_your_own_genesis(forged, tmp_path):
+    Module.import_snapshot(tmp_path, *forged, genesis())
+    with Module(tmp_path) as module:
+        assert module.genesis == genesis()
+
+
+def test_without_a_genesis_the_files_upgrades_are_neither_run_nor_passed_over(forged, tmp_path):
+    Module.import_snapshot(tmp_path, *forged)
+    with Module(tmp_path) as module, pytest.raises(InputError) as caught:
+        module.apply_block(HOUSE.produce(module.tip, NOW))
+    assert caught.value.code == "genesis_required"
+    chain = Chain(genesis(), tmp_path)
+    assert chain.add(bet(nonce=1)).events[0].kind is EventKind.STAKE
+    chain.idle(3)
+    chain.module.rollback(1)
+
+
+def test_another_chains_genesis_imports_nothing(forged, tmp_path):
+    with pytest.raises(InputError, match="differs in pool"):
+        Module.import_snapshot(tmp_path / "db", *forged, genesis(pool=5))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_depth_may_change_between_runs(tmp_path):
+    chain = Chain(genesis(rollback_depth=9), tmp_path)
+    chain.idle(8)
+    chain.module.close()
+    chain = Chain(genesis(rollback_depth=2), tmp_path)
+    chain.add()
+    with pytest.raises(InputError) as caught:
+        chain.module.rollback(6)
+    assert (caught.value.code, chain.module.audit().mismatches) == ("rollback_too_deep", [])
+
+
+def test_an_import_does_not_reopen_the_ledger_so_cannot_fail_after_making_it(ask, chain, tmp_path, monkeypatch):
+    digest, snapshot = exported(chain)
+    (tmp_path / "snapshot").write_bytes(snapshot)
+    opened, real = [], leveldb.OwnLevelDB.__init__
+    monkeypatch.setattr(leveldb.OwnLevelDB, "__init__", lambda *a, **k: opened.append(1) or real(*a, **k))
+    ask("snapshot", "import", tmp_path / "snapshot", "--db", tmp_path / "db", "--digest", digest.hex())
+    assert opened == [1]

@@ -1,11 +1,14 @@
 import json
 import subprocess
+from collections import Counter
 
 import pytest
 
 from tests.commands import finish, start
 from tests.kit import ALICE, FEE, NOW, Chain, app_id, bet, genesis
 from zbc_apps.formats.chain_records import block_record, genesis_record
+from zbc_apps.host.banking import RelayedBank
+from zbc_apps.pipe.session import Session
 from zbc_apps.primitives.amounts import COIN
 
 ACCOUNT = {"account": ALICE.account.hex(), "token": "0"}
@@ -77,3 +80,58 @@ def test_a_bad_request_gets_an_error_and_the_process_carries_on():
     replies = [json.loads(line) for line in output.out.splitlines()]
     assert [reply["success"] for reply in replies] == [False] * len(bad) + [True] + [False] * len(after) + [True]
     assert output.status == 0
+
+
+class Host(RelayedBank):
+    """A host that takes its changes from the replies, over the session alone."""
+
+    def __init__(self, directory):
+        self.balances, self.directory, self.session = Counter({(ALICE.account, 0): 5 * COIN}), str(directory), None
+        self.opened = self.restart()
+
+    def balance(self, account, token):
+        return self.balances[account, token]
+
+    def restart(self):
+        if self.session:
+            self.session.op_close()
+        self.session = Session(self.directory, self)
+        return self.send("open", genesis=genesis_record(genesis()), host_bank=True)
+
+    def send(self, op, **request):
+        return self.session.handle({"op": op, **request})
+
+
+def test_the_steps_are_numbered_and_can_be_asked_for_again(tmp_path):
+    host, block = Host(tmp_path), Chain().next_block(bet())
+    applied, undone = host.send("block", block=block_record(block)), host.send("rollback", height=0)
+    assert [each["sequence"] for each in (host.opened, applied, undone, host.restart())] == [0, 1, 2, 2]
+    assert host.send("changes", after=0)["steps"] == [
+        {"sequence": 1, "height": 1, "hash": block.header.hash.hex(), "balance_changes": applied["balance_changes"]},
+        {key: undone[key] for key in ("sequence", "height", "hash", "balance_changes")},
+    ]
+    assert host.send("changes", after=3)["code"] == host.send("rollback", height=0, sequence=3)["code"] == "bank_ahead"
+    assert host.send("block", block=block_record(block), sequence=1)["code"] == "bank_behind"
+
+
+@pytest.mark.parametrize("charged", [False, True])
+def test_a_host_that_knows_no_steps_cannot_undo_a_bet_that_it_never_charged_for(tmp_path, charged):
+    host = Host(tmp_path)
+    host.send("block", block=block_record(Chain().next_block(bet())))
+    host.balances[ALICE.account, 0] -= charged * (COIN + FEE)
+    host.restart()
+    assert host.send("rollback", height=0).get("code") == (None if charged else "bank_behind")
+
+
+def test_the_pipe_offers_the_readers_queries_and_the_drafts_check(tmp_path):
+    host, chain = Host(tmp_path), Chain()
+    chain.add(bet(), bet(stake=0))
+    host.send("begin", block=block_record(chain.blocks[0]))
+    host.send("apply", transaction=bet().hex())
+    assert host.send("check", transaction=bet().hex())["code"] == "duplicate_transaction"
+    assert host.send("check", transaction=bet().hex(), now=NOW)["success"]
+    applied = host.send("block", block=block_record(chain.blocks[0]))
+    assert host.send("events", height=1)["events"] == applied["events"]
+    assert host.send("tip_at", height=0)["root"] == host.opened["root"]
+    assert [each["reason"] for each in host.send("bets", status="noop")["bets"]] == ["stake_too_small"]
+    assert host.send("bets", game="dice")["bets"] == host.send("audit")["mismatches"] == []

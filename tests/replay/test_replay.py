@@ -188,3 +188,21 @@ def test_events_roots_and_the_first_error_are_the_same_for_any_number_of_jobs(as
         45,
         "",
     )
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "status"),
+    [
+        ("transactions", lambda transactions: transactions[1:], 2),
+        ("transactions", lambda transactions: [*transactions, "00"], 2),
+        ("timestamp", lambda timestamp: timestamp + 1, 2),
+        ("proof", lambda proof: proof[::-1], 10),
+        ("transactions", lambda transactions: ["01000000", *transactions], 0),
+    ],
+)
+def test_a_held_hash_with_other_contents_is_not_passed_silently(ask, generated, tmp_path, key, change, status):
+    ask("replay", generated, "--db", tmp_path / "db")
+    records = read_lines(generated)
+    records[7][key] = change(records[7][key])
+    reply = ask("replay", write_lines(tmp_path / "changed", records), "--db", tmp_path / "db", status=status)
+    assert reply["height"] == (7 if status else 40)

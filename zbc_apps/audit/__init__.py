@@ -1,1 +1,1 @@
-"""Checking a ledger's invariants, a receipt, and a node's records."""
+"""Checking a ledger against its own history."""

@@ -1,6 +1,6 @@
 """What the ledger's totals should be, counted afresh from its transactions and events.
 
-This shares no bookkeeping with the hook. Its memory grows with open bets, debts and accounts,
+This shares no bookkeeping with the hook. Its memory grows with open bets, debts, accounts and the window,
 not with the chain.
 """
 
@@ -25,50 +25,73 @@ class Unsettled:
     paid_at: int = 0
 
 
+class Window:
+    """One of the envelope's two totals."""
+
+    def __init__(self) -> None:
+        self.by_height: dict[int, Counter[int]] = defaultdict(Counter)
+        self.by_token = Counter[int]()
+
+    def add(self, height: int, token: int, amount: int) -> None:
+        self.by_height[height][token] += amount
+        self.by_token[token] += amount
+
+    def drop(self, height: int) -> None:
+        self.by_token.subtract(self.by_height.pop(height, {}))
+
+
 class Tally:
-    def __init__(self, genesis: Genesis, tip: int) -> None:
-        self.totals: dict[EventKind, Counter[int]] = defaultdict(Counter)
-        """The sum of the amounts, by kind of event and token."""
+    def __init__(self, genesis: Genesis) -> None:
+        self.pools, self.owed, self.deposits = Counter[int](), Counter[int](), Counter[int]()
+        """All three by token."""
         self.fees = 0
         self.unsettled: dict[int, Unsettled] = {}
-        self.window_stakes = Counter[tuple[int, int]]()
-        self.window_paid = Counter[tuple[int, int]]()
-        """Both by height and token."""
+        self.window_stakes, self.window_paid = Window(), Window()
         self.balances = Counter[tuple[bytes, int]]()
         self._has_bank = genesis.balances is not None
-        self._delay = genesis.rules.resolve_delay
-        self._window_start = tip - genesis.rules.envelope_window + 1
+        self._rules = genesis.rules
         for account, amounts in (genesis.balances or {}).items():
             for token, amount in amounts.items():
                 self._move(account, token, amount)
+
+    def start_block(self, height: int) -> None:
+        for window in (self.window_stakes, self.window_paid):
+            window.drop(height - self._rules.envelope_window)
+
+    def count_deposit(self, event: Event) -> None:
+        self.pools[event.token] += event.amount
+        self.deposits[event.token] += event.amount
 
     def count_transaction(self, height: int, bet: Candidate, placed: bool) -> None:
         self.fees += bet.fee
         self._move(bet.sender, ZBC, -bet.fee)
         if placed:
             self._move(bet.sender, bet.token, -bet.stake)
-            self.unsettled[bet.app_id] = Unsettled(bet, height + self._delay)
-            if height >= self._window_start:
-                self.window_stakes[height, bet.token] += bet.stake
+            self.pools[bet.token] += bet.stake
+            self.unsettled[bet.app_id] = Unsettled(bet, height + self._rules.resolve_delay)
+            self.window_stakes.add(height, bet.token, bet.stake)
 
-    def count_event(self, height: int, event: Event) -> None:
-        self.totals[event.kind][event.token] += event.amount
-        entry = self.unsettled.get(event.app_id)
-        if entry is None:
-            return
-        if event.kind is EventKind.DEFERRED:
-            entry.due += 1
-        elif event.kind is EventKind.DRAWN:
-            entry.drawn_at, entry.winnings = height, event.amount
-        elif event.kind is EventKind.PAID:
+    def count_draw(self, height: int, event: Event) -> None:
+        self.owed[event.token] += event.amount
+        if entry := self.unsettled.get(event.app_id):
+            if event.kind is EventKind.DEFERRED:
+                entry.due += 1
+            elif event.amount:
+                entry.drawn_at, entry.winnings = height, event.amount
+            else:
+                del self.unsettled[event.app_id]
+
+    def count_payment(self, height: int, event: Event) -> None:
+        self.pools[event.token] -= event.amount
+        self.owed[event.token] -= event.amount
+        if entry := self.unsettled.get(event.app_id):
             self._move(entry.bet.sender, event.token, event.amount)
-            if entry.paid and entry.paid_at >= self._window_start:
-                self.window_paid[entry.paid_at, event.token] -= entry.paid
+            if entry.paid and entry.paid_at > height - self._rules.envelope_window:
+                self.window_paid.add(entry.paid_at, event.token, -entry.paid)
             entry.paid, entry.paid_at = entry.paid + event.amount, height
-            if height >= self._window_start:
-                self.window_paid[height, event.token] += entry.paid
-        if entry.drawn_at is not None and entry.paid == entry.winnings:
-            del self.unsettled[event.app_id]
+            self.window_paid.add(height, event.token, entry.paid)
+            if entry.paid == entry.winnings:
+                del self.unsettled[event.app_id]
 
     def _move(self, account: bytes, token: int, amount: int) -> None:
         if self._has_bank:

@@ -1,17 +1,15 @@
 """`rollback`, `audit` and `snapshot`: looking after a ledger."""
 
-from contextlib import closing
-
 import click
 
-from zbc_apps.audit import invariants
+from zbc_apps.audit.findings import INVARIANTS
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.formats.atomic import replacing
-from zbc_apps.formats.replies import tip_json
+from zbc_apps.formats.chain_files import read_genesis
+from zbc_apps.formats.replies import audit_json, tip_json
 from zbc_apps.formats.source import open_stream
-from zbc_apps.host.location import open_ledger
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.snapshot import SnapshotInfo
 
@@ -33,22 +31,18 @@ def rollback(height: int, db: str) -> Report:
 @reporting
 def audit(db: str) -> Report:
     """Recompute every invariant from the ledger's records. Signatures and proofs are replay's job."""
-    ledger = open_ledger(db)
-    with closing(ledger.store):
-        state = ledger.state()
-        with progress("Auditing", state.tip.height - ledger.genesis.height + 1) as advance:
-            mismatches = invariants.audit(state, ledger.genesis, lambda: advance(1))
-    failed = [mismatch.invariant for mismatch in mismatches]
-    rows = [("FAILED" if name in failed else "ok", name, meaning) for name, meaning in invariants.INVARIANTS.items()]
-    lines = [*labelled(("Height", state.tip.height), ("Root", state.tip.root.hex())), "", *table(rows, "<<<")]
-    for name, subject, stored, recomputed in mismatches:
-        lines += ["", f"{name}: {subject}", *labelled(("  stored", stored), ("  recomputed", recomputed))]
-    summary = {
-        "height": state.tip.height,
-        "root": state.tip.root.hex(),
-        "invariants": {name: name not in failed for name in invariants.INVARIANTS},
-        "mismatches": [mismatch._asdict() for mismatch in mismatches],
-    }
+    with Module(db) as module, progress("Auditing", module.tip.height - module.read().first_height + 1) as advance:
+        summary = audit_json(module.audit(lambda: advance(1)))
+    verdicts = {True: "ok", False: "FAILED", "skipped": "skipped"}
+    rows = [
+        (verdicts[verdict], name, summary["skipped"].get(name) or INVARIANTS.get(name, ""))
+        for name, verdict in summary["invariants"].items()
+    ]
+    lines = [*labelled(("Height", summary["height"]), ("Root", summary["root"])), "", *table(rows, "<<<")]
+    for each in summary["mismatches"]:
+        sides = labelled(("  stored", each["stored"]), ("  recomputed", each["recomputed"]))
+        lines += ["", f"{each['invariant']}: {each['subject']}", *sides]
+    failed = [each["invariant"] for each in summary["mismatches"]]
     failure = VerificationFailed(f"the ledger breaks {', '.join(failed)}; rebuild it by replaying into a new directory")
     return Report(summary, lines, failure if failed else None)
 
@@ -87,15 +81,16 @@ def digest_snapshot(db: str) -> Report:
 @click.argument("file")
 @options.ledger_option
 @click.option("--digest", type=options.HASH, required=True, help="From a node that you trust.")
+@click.option("--genesis", metavar="CHAIN", help="Your own chain file, whose genesis gives the upgrades to come.")
+@options.no_limits_option
 @reporting
-def import_snapshot(file: str, db: str, digest: bytes) -> Report:
+def import_snapshot(file: str, db: str, digest: bytes, genesis: str | None, no_limits: bool) -> Report:
     """Make a new ledger from FILE (`-` for standard input). On any failure nothing is left behind."""
+    own = None if genesis is None else read_genesis(genesis, limits=not no_limits)
     with open_stream(file) as source:
-        info = Module.import_snapshot(db, source, digest)
-    with Module(db) as module:
-        coming = [str(upgrade.height) for upgrade in module.genesis.upgrades if upgrade.height > info.height]
-    if coming:
-        warn(f"note: the digest does not cover the upgrades at {', '.join(coming)}; your own genesis will replace them")
+        info = Module.import_snapshot(db, source, digest, own, limits=not no_limits)
+    if own is None:
+        warn("note: a digest does not cover the upgrades to come, so the ledger has none until it is given a genesis")
     return _report(info)
 
 

@@ -54,8 +54,8 @@ def bets(
         first, last = max(first, height), min(last, height)
     # It stays open until the command ends, as the lines are streamed.
     module = click.get_current_context().with_resource(Module(db))
-    found = module.read().bets(account, first=first, last=last)
-    rows = map(bet_json, islice((b for b in found if game in (None, b.game) and status in (None, b.status)), limit))
+    found = module.read().bets(account, first=first, last=last, status=status, game=game)
+    rows = map(bet_json, islice(found, limit))
     if wants_json():
         return Report({"bets": list(rows)}, [])
     if form == "csv":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import click
 
+from zbc_apps.cli.streams import discard_stream, replace_closed_streams
 from zbc_apps.errors import AppsError, InputError
 
 # The summaries live here so that `--help` loads none of the commands.
@@ -60,18 +61,32 @@ def commands() -> None:
 
 
 def main() -> None:
+    replace_closed_streams()
     sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
-    as_json = "--json" in arguments
     try:
-        status = commands.main(list(arguments), "zbc-apps", standalone_mode=False, obj=as_json)
+        status = _run_command(list(arguments))
         sys.stdout.flush()
-        return int(status or 0)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        discard_stream(sys.stdout.fileno())  # or the flush at exit would complain
         return _OUTPUT_CLOSED
+    return status
+
+
+def _run_command(arguments: list[str]) -> int:
+    """Click's own `main` is not used, as it turns a closed pipe into exit code 1."""
+    as_json = "--json" in arguments
+    if "_ZBC_APPS_COMPLETE" in os.environ:
+        commands.main(arguments, "zbc-apps")  # shell completion, which exits
+    try:
+        with commands.make_context("zbc-apps", arguments, obj=as_json) as context:
+            commands.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except BrokenPipeError:
+        raise
     except (click.Abort, KeyboardInterrupt):
         return _fail(AppsError("interrupted; whatever was committed is kept"), as_json, _INTERRUPTED)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -88,6 +103,7 @@ def run(arguments: Sequence[str]) -> int:
             raise
         hint = "" if isinstance(error, OSError) else ". This is a bug or a damaged ledger; ZBC_APPS_DEBUG=1 shows where"
         return _fail(AppsError(f"{type(error).__name__}: {error}{hint}"), as_json)
+    return 0
 
 
 def _fail(error: AppsError, as_json: bool, exit_code: int | None = None) -> int:

@@ -44,6 +44,7 @@ DIRECTORY = Parsed("dir", _directory)
 BET_REFERENCE = Parsed("id", _bet_reference)
 
 ledger_option = click.option("--db", type=DIRECTORY, required=True, help="The ledger's directory.")
+no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")
 token_option = click.option("--token", type=INTEGER, default=0, help="The token's id; by default 0, ZBC.")
 plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
 bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)

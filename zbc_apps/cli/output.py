@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from zbc_apps.cli.streams import discard_stream
 from zbc_apps.errors import AppsError
 from zbc_apps.formats.failures import error_json
 
@@ -53,7 +54,10 @@ def show(report: Report, as_json: bool, exit_code: int | None = None) -> int:
 
 
 def warn(message: str) -> None:
-    sys.stderr.write(printable(message) + "\n")
+    try:
+        sys.stderr.write(printable(message) + "\n")
+    except OSError:
+        discard_stream(sys.stderr.fileno())  # a message that nobody can read is no reason to stop
 
 
 def printable(text: str) -> str:

@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import click
 
-from zbc_apps.audit.recorded import Divergence, Recording
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting
 from zbc_apps.cli.queries import pool_lines
 from zbc_apps.cli.story import tell_story
+from zbc_apps.conformance.recorded import Divergence, Recording
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.formats.atomic import open_for_writing
 from zbc_apps.formats.chain_files import ChainReader
@@ -23,6 +23,7 @@ from zbc_apps.formats.source import Source
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.host.location import open_ledger
 from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.primitives import limits
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
 from zbc_apps.queries.reader import Reader
@@ -47,6 +48,7 @@ _SMALL_FILE = 2**17
 @click.option(
     "--expect-heights", type=(int, int), metavar="FIRST LAST", help="Compare the events of these heights only."
 )
+@options.no_limits_option
 @reporting
 def replay(
     chain: str,
@@ -58,6 +60,7 @@ def replay(
     expect_root: bytes | None,
     expect: str | None,
     expect_heights: tuple[int, int] | None,
+    no_limits: bool,
 ) -> Report:
     """Apply a chain file (`-` for standard input) to a ledger, and report its tip.
 
@@ -71,14 +74,14 @@ def replay(
         # A polite kill then unwinds as Ctrl-C does, which removes a temporary ledger.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         source = stack.enter_context(Source(chain))
-        chain_reader = ChainReader(source)
+        chain_reader = ChainReader(source, limits.choose(not no_limits))
         if jobs is None:
             jobs = 1 if source.size is not None and source.size < _SMALL_FILE else available_cores()
         ahead = stack.enter_context(closing(CheckAhead(chain_reader.genesis, trust, jobs)))
         events_file = None if events is None else stack.enter_context(open_for_writing(events, "ab"))
         directory = db or stack.enter_context(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
         ledger = open_ledger(directory, chain_reader.genesis)
-        stack.enter_context(closing(ledger.store))
+        stack.enter_context(closing(ledger))
         on_commit = None if events_file is None else _event_writer(events_file, ledger)
         run = Replay(ledger, ahead, reorg, on_commit)
         run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))

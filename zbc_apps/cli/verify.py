@@ -2,10 +2,10 @@
 
 import click
 
-from zbc_apps.audit.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.cli.story import draw_rows, plays_table, tell_story
+from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.errors import InputError
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.stream import only_record, read_file

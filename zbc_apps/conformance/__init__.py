@@ -1,1 +1,1 @@
-"""Running the conformance vectors, here or on another implementation."""
+"""Checking other people's results against these rules: vectors, a peer, a receipt, a node's records."""

@@ -1,6 +1,7 @@
 """What every rule is given."""
 
-from zbc_apps.ledger.bank import Bank, BuiltInFunds, Funds, HostFunds, UnlimitedFunds
+from zbc_apps.ledger.bank import Balances
+from zbc_apps.ledger.funds import BuiltInFunds, Funds, HostFunds, UnlimitedFunds
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.working import WorkingState
 from zbc_apps.protocol.genesis import Genesis
@@ -9,7 +10,7 @@ from zbc_apps.protocol.genesis import Genesis
 class Context:
     """One block in progress, over a view of the ledger at its parent. The rules change it, and never the ledger."""
 
-    def __init__(self, view: View, height: int, genesis: Genesis, bank: Bank | None = None) -> None:
+    def __init__(self, view: View, height: int, genesis: Genesis, bank: Balances | None = None) -> None:
         self.genesis = genesis
         self.rules = genesis.rules_at(height)
         self.state = WorkingState(view, height)

@@ -154,11 +154,15 @@ def check_form(bet: Candidate) -> Ticket | NoOp:
 def check_room(context: Context, wager: Wager, token: int, stake: int) -> NoOp | None:
     """Why the pool cannot take this stake, if it cannot."""
     balance = context.state.pools[token].balance
-    if stake * wager.cap_multiplier // 100 > payout_cap(balance, context.rules):
+    if not is_within_cap(wager, stake, balance, context.rules):
         return NoOp.BET_TOO_LARGE
     if balance + stake > MAX:
         return NoOp.POOL_OVERFLOW
     return None
+
+
+def is_within_cap(wager: Wager, stake: int, balance: int, rules: Rules) -> bool:
+    return stake * wager.cap_multiplier // 100 <= payout_cap(balance, rules)
 
 
 def payout_cap(balance: int, rules: Rules) -> int:

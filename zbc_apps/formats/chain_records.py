@@ -8,7 +8,7 @@ from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.payload import read_transaction
 from zbc_apps.formats.values import Convert, Fields, Value
-from zbc_apps.primitives import limits
+from zbc_apps.primitives.limits import USUAL, Limits
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import UPGRADABLE, Rules, Upgrade
@@ -38,7 +38,7 @@ def read_genesis_record(value: Any) -> Genesis:
     )
 
 
-def read_block_record(value: Any) -> Block:
+def read_block_record(value: Any, limits: Limits = USUAL) -> Block:
     fields = Fields(value)
     header = Header(
         height=fields.get("height", values.integer),
@@ -52,8 +52,8 @@ def read_block_record(value: Any) -> Block:
     )
     return Block(
         header,
-        fields.optional("transactions", _limited_list(read_transaction)) or (),
-        fields.optional("deposits", _limited_list(_read_deposit)) or (),
+        fields.optional("transactions", _limited_list(read_transaction, limits.block_items)) or (),
+        fields.optional("deposits", _limited_list(_read_deposit, limits.block_items)) or (),
     )
 
 
@@ -113,10 +113,10 @@ def _amounts_record(amounts: Mapping[int, int]) -> dict[str, str]:
     return {str(token): str(amount) for token, amount in amounts.items()}
 
 
-def _limited_list(convert: Convert[Value]) -> Convert[list[Value]]:
+def _limited_list(convert: Convert[Value], most: int) -> Convert[list[Value]]:
     def convert_list(items: Any) -> list[Value]:
-        if isinstance(items, list) and len(items) > limits.BLOCK_ITEMS:
-            raise LimitExceeded(f"{len(items):,} are over the limit of {limits.BLOCK_ITEMS:,} a block")
+        if isinstance(items, list) and len(items) > most:
+            raise LimitExceeded(f"{len(items):,} are over the limit of {most:,} a block")
         return values.list_of(convert)(items)
 
     return convert_list

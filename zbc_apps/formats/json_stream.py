@@ -6,9 +6,9 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from zbc_apps.errors import InputError, LimitExceeded, quoted
-from zbc_apps.formats.parsed import Inexact, Record, located, too_deep, too_large, too_many, unique_keys
+from zbc_apps.formats.parsed import Inexact, Record, located, unique_keys
 from zbc_apps.formats.source import Chunks
-from zbc_apps.primitives import limits
+from zbc_apps.primitives.limits import NESTING, USUAL, Limits, too_deep, too_large, too_many
 
 _BETWEEN_RECORDS = re.compile(rb"[\s,\x1a\xef\xbb\xbf]*")  # the last three spell a byte-order mark
 _STRUCTURE = re.compile(rb'["\[\]{}]')
@@ -17,7 +17,8 @@ _JSON = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=Inexact, par
 
 
 class JsonScanner:
-    def __init__(self, chunks: Chunks) -> None:
+    def __init__(self, chunks: Chunks, limits: Limits = USUAL) -> None:
+        self._limits = limits
         self._chunks = chunks
         self._buffer = bytearray()
         self._line = 1
@@ -47,7 +48,7 @@ class JsonScanner:
             while True:
                 gap = _BETWEEN_RECORDS.match(self._buffer)
                 skipped += len(self._take(gap.end() if gap else 0))
-                if skipped > limits.RECORD_BYTES:
+                if skipped > self._limits.record_bytes:
                     raise LimitExceeded("the blank space here is over the limit of 32 MiB")
                 if self._buffer or not (yield from self._read_more()):
                     return bytes(self._buffer[:1])
@@ -55,7 +56,7 @@ class JsonScanner:
     def _end_of_record(self) -> Generator[None, None, int]:
         """Where the brackets balance; or, in a broken record, a place by which the parser will object."""
         buffer, position, depth = self._buffer, 0, 0
-        for _ in range(3 * limits.RECORD_VALUES):
+        for _ in range(3 * self._limits.record_values):
             while not (mark := _STRUCTURE.search(buffer, position)):
                 position = len(buffer)
                 if not (yield from self._read_more()):
@@ -63,7 +64,7 @@ class JsonScanner:
             position = mark.end()
             if buffer[position - 1] != _QUOTE:
                 depth += 1 if buffer[position - 1] in b"[{" else -1
-                if depth > limits.NESTING:
+                if depth > NESTING:
                     raise too_deep()
                 if depth == 0:
                     return position
@@ -79,7 +80,7 @@ class JsonScanner:
     def _end_of_string(self, position: int) -> Generator[None, None, int]:
         """The slow way, for a string that has escapes or is not all here yet."""
         stops = re.compile(rb'["\\\n]')
-        for _ in range(limits.RECORD_VALUES):
+        for _ in range(self._limits.record_values):
             while not (stop := stops.search(self._buffer, position)):
                 position = max(position, len(self._buffer))
                 if not (yield from self._read_more()):
@@ -90,10 +91,10 @@ class JsonScanner:
         raise too_many()
 
     def _parse(self, end: int) -> Any:
-        if end > limits.RECORD_BYTES:
+        if end > self._limits.record_bytes:
             raise too_large()
         first_line, text = self._line, self._take(end)
-        if end > limits.RECORD_VALUES and sum(map(text.count, b",[{")) > limits.RECORD_VALUES:
+        if end > self._limits.record_values and sum(map(text.count, b",[{")) > self._limits.record_values:
             raise too_many()
         try:
             return _JSON.decode(text.decode())
@@ -112,7 +113,7 @@ class JsonScanner:
         return taken
 
     def _read_more(self) -> Generator[None, None, bool]:
-        if len(self._buffer) > limits.RECORD_BYTES:
+        if len(self._buffer) > self._limits.record_bytes:
             raise too_large()
         for chunk in self._chunks:
             if chunk:

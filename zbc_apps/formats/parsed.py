@@ -1,11 +1,10 @@
-"""One parsed record, its place in the input, and the ways in which it is refused."""
+"""One parsed record, and its place in the input."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from zbc_apps.errors import InputError, LimitExceeded, quoted
-from zbc_apps.primitives import limits
+from zbc_apps.errors import InputError, quoted
 
 
 class Record(NamedTuple):
@@ -39,15 +38,3 @@ def unique_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
             raise InputError(f"duplicate key {quoted(key)}")
         record[key] = value
     return record
-
-
-def too_large() -> LimitExceeded:
-    return LimitExceeded("the record is over the limit of 32 MiB, or is never closed")
-
-
-def too_deep() -> LimitExceeded:
-    return LimitExceeded(f"the record is nested over the limit of {limits.NESTING} levels")
-
-
-def too_many() -> LimitExceeded:
-    return LimitExceeded(f"the record is over the limit of {limits.RECORD_VALUES:,} values")

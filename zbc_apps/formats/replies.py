@@ -6,6 +6,7 @@ Ids, tokens and amounts are decimal strings, because JavaScript and jq round int
 from collections.abc import Mapping
 from typing import Any, TypedDict, TypeVar
 
+from zbc_apps.audit.findings import INVARIANTS, Audit
 from zbc_apps.queries.history import Bet
 from zbc_apps.queries.quotes import PoolStatus, Quote
 from zbc_apps.queries.reader import Reader, Tip
@@ -120,3 +121,17 @@ def _in_shape(shape: type[Shape], record: PoolStatus | Quote) -> Shape:
     return shape(
         **{name: value if kind in (int, bool) or value is None else str(value) for name, kind, value in fields}
     )
+
+
+def audit_json(audit: Audit) -> Json:
+    """Each invariant is true, false or `skipped`."""
+    failed = {mismatch.invariant for mismatch in audit.mismatches}
+    return {
+        "height": audit.height,
+        "root": audit.root.hex(),
+        "invariants": {
+            name: False if name in failed else "skipped" if name in audit.skipped else True for name in INVARIANTS
+        },
+        "skipped": audit.skipped,
+        "mismatches": [mismatch._asdict() for mismatch in audit.mismatches],
+    }

@@ -8,17 +8,17 @@ from zbc_apps.formats.json_stream import JsonScanner
 from zbc_apps.formats.msgpack_stream import msgpack_records
 from zbc_apps.formats.parsed import Record, located
 from zbc_apps.formats.source import Chunks, Source, as_utf8, peek
+from zbc_apps.primitives.limits import USUAL, Limits
+from zbc_apps.primitives.packed import MAPS
 
-_MSGPACK_MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
 
-
-def read_records(chunks: Chunks) -> Iterator[Record | None]:
+def read_records(chunks: Chunks, limits: Limits = USUAL) -> Iterator[Record | None]:
     """None marks a pause in a pipe's input."""
     start, chunks = peek(chunks)
-    if start and start[0] in _MSGPACK_MAPS:
-        yield from msgpack_records(chunks)
+    if start and start[0] in MAPS:
+        yield from msgpack_records(chunks, limits)
     else:
-        yield from JsonScanner(as_utf8(chunks)).records()
+        yield from JsonScanner(as_utf8(chunks), limits).records()
 
 
 def read_file(path: str) -> Iterator[Record]:

@@ -72,6 +72,8 @@ def read_ticket(game_name: str, params: bytes | None) -> Ticket | None:
 
 def parse_ticket(words: str, plays: int = 1) -> Ticket:
     """A bet as people say it, such as `roulette red` or `crash 2.28`."""
+    if not isinstance(words, str):
+        raise InputError(f"a bet is given in words, such as 'roulette red', not as {quoted(words)}")
     game = find_game(words)
     wager = _wagers_by_words(game).get(_normalise(words))
     if wager is None:

@@ -12,7 +12,8 @@ from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Inspection
 from zbc_apps.errors import ErrorCode, InputError, Refused
 from zbc_apps.games import Ticket
 from zbc_apps.host.inspector import Inspector
-from zbc_apps.ledger.bank import BalanceChanges, HostFunds
+from zbc_apps.ledger.bank import BalanceChanges
+from zbc_apps.ledger.funds import HostFunds
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.primitives.integers import check_integer

@@ -1,13 +1,15 @@
 """Where a ledger can live, and opening it there."""
 
 import os
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
 from zbc_apps.consensus.transition import apply_genesis
 from zbc_apps.ledger.binding import LevelDB
-from zbc_apps.ledger.leveldb import OwnLevelDB, SharedLevelDB
+from zbc_apps.ledger.leveldb import OwnLevelDB, SharedLevelDB, new_directory
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.store import MemoryStore, Store
+from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.protocol.genesis import Genesis
 
 
@@ -20,6 +22,9 @@ class HostDatabase:
     prefix: bytes
     """No key of the host's may start with it."""
 
+    def __post_init__(self) -> None:
+        check_bytes("the prefix", self.prefix)
+
 
 Location = str | os.PathLike[str] | HostDatabase
 
@@ -27,6 +32,11 @@ Location = str | os.PathLike[str] | HostDatabase
 def open_ledger(location: Location | None, genesis: Genesis | None = None) -> PoolLedger:
     """With None for a location, it is in memory. Only a genesis can create it."""
     return PoolLedger(open_store(location, create=genesis is not None), genesis, apply_genesis)
+
+
+def new_store(location: Location) -> AbstractContextManager[Store]:
+    """A store to import into. If the import fails, a directory that this made is removed."""
+    return closing(open_store(location, True)) if isinstance(location, HostDatabase) else new_directory(location)
 
 
 def open_store(location: Location | None, create: bool) -> Store:

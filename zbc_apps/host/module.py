@@ -1,40 +1,42 @@
 """What a host embeds."""
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import partial
+from contextlib import nullcontext, suppress
+from functools import cache, partial
 from typing import BinaryIO, Self, TypeVar
 
+from zbc_apps.audit.findings import Audit
 from zbc_apps.consensus import transition
+from zbc_apps.consensus.admission import admit
 from zbc_apps.consensus.context import Context
-from zbc_apps.errors import InputError, LimitExceeded, Refused
+from zbc_apps.errors import InputError, Refused
+from zbc_apps.host.banking import AnyBank
 from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, admitted, block_result
 from zbc_apps.host.inspector import Inspector
-from zbc_apps.host.location import HostDatabase, Location, open_ledger, open_store
-from zbc_apps.ledger.bank import BalanceChanges, Bank
-from zbc_apps.ledger.journal import Journal, Settled
-from zbc_apps.ledger.leveldb import new_directory
-from zbc_apps.ledger.records import SealedBlock
+from zbc_apps.host.location import Location, new_store, open_ledger
+from zbc_apps.host.writer import Writer
+from zbc_apps.ledger import steps
+from zbc_apps.ledger.bank import BalanceChanges, Step
 from zbc_apps.ledger.snapshot import SnapshotInfo, import_snapshot
-from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.primitives import limits
 from zbc_apps.primitives.integers import check_integer
-from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.primitives.limits import BET_BYTES, BLOCK_ITEMS, RECORD_BYTES, choose
+from zbc_apps.protocol.blocks import Block, Deposit, Header, check_bytes
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.queries.reader import Reader, Tip
 
 Result = TypeVar("Result")
 
 # As hex, a picked block must still fit in one record of a chain file.
-_PICKED_BYTES = limits.RECORD_BYTES // 2 - 2**20
+_PICKED_BYTES = RECORD_BYTES // 2 - 2**20
 
 
 class Module:
     """Solo bets on one chain. One thread applies blocks; any thread may check, pick and read."""
 
-    def __init__(self, location: Location | None, genesis: Genesis | None = None, *, bank: Bank | None = None) -> None:
+    def __init__(
+        self, location: Location | None, genesis: Genesis | None = None, *, bank: AnyBank | None = None
+    ) -> None:
         """Open the ledger in a directory, in the host's database, or with None in memory.
 
         Given a genesis, this creates a missing ledger and refuses one of another chain.
@@ -44,21 +46,23 @@ class Module:
         self._ledger = open_ledger(location, genesis)
         self._bank = bank
         self._inspector = Inspector(self.genesis.genesis_hash)
-        self._lock = threading.RLock()
-        self._writes = 0
         try:
             _check_bank(self.genesis, bank)
-        except InputError:
-            self.close()
+            self._writer = Writer(self._ledger, location, bank)
+        except BaseException:
+            self._ledger.close()
             raise
 
     @staticmethod
-    def import_snapshot(location: Location, source: BinaryIO, digest: bytes) -> SnapshotInfo:
-        """Make a ledger from a snapshot whose digest is the one given. On failure nothing is left."""
-        if isinstance(location, HostDatabase):
-            return import_snapshot(open_store(location, create=True), source, digest)
-        with new_directory(location) as store:
-            return import_snapshot(store, source, digest)
+    def import_snapshot(
+        location: Location, source: BinaryIO, digest: bytes, genesis: Genesis | None = None, *, limits: bool = True
+    ) -> SnapshotInfo:
+        """Make a ledger from a snapshot whose digest is the one given. On failure nothing is left.
+
+        The upgrades to come are taken from `genesis`, and never from the file.
+        """
+        with new_store(location) as store:
+            return import_snapshot(store, source, digest, genesis, choose(limits))
 
     @property
     def genesis(self) -> Genesis:
@@ -78,16 +82,19 @@ class Module:
 
     def pick(self, candidates: Iterable[bytes], timestamp: int) -> list[bytes]:
         """In the order given, the bets that the next block can carry together."""
+        check_integer("the time", timestamp)
         transactions = list(candidates)
+        for transaction in transactions:
+            check_bytes("a transaction", transaction)
+        inspect = cache(self._inspector.inspect_and_remember)  # a second attempt checks no signature again
 
         def fill(block: Context) -> list[bytes]:
             room = _PICKED_BYTES
             for transaction in transactions:
-                if len(transaction) <= room and len(block.state.transactions) < limits.BLOCK_ITEMS:
-                    with suppress(Refused, LimitExceeded):
-                        transition.apply_verdict(
-                            block, transaction, *admit_to(block, self._inspector, transaction, timestamp)
-                        )
+                if len(transaction) <= min(room, BET_BYTES) and len(block.state.transactions) < BLOCK_ITEMS:
+                    with suppress(Refused):
+                        bet, ticket = admit(block, inspect(transaction, block.rules.games), timestamp)
+                        transition.apply_verdict(block, transaction, bet, ticket)
                         room -= len(transaction)
             return block.state.transactions
 
@@ -101,35 +108,48 @@ class Module:
         `upcoming` transactions have their signatures checked now, on every core; each must still
         be applied. `trust` skips signatures and the proof, and the ledger remembers that.
         """
-        context = self._next_block(header)
-        parent = context.state.before.tip
-        transition.check_header(header, parent, transition.trust_seed if trust else transition.verify_seed)
+        context = self._writer.begin(header)
+        transition.check_header(header, context.state.before.tip, _seed_check(trust))
         transition.apply_deposits(context, deposits)
         inspected = {} if trust else self._inspector.inspect_all(upcoming, context.rules.games)
-        return Draft(context, header, self._inspector, inspected, trust, partial(self._commit, parent, trust))
+        return Draft(context, header, self._inspector, inspected, trust, partial(self._writer.commit, context, trust))
 
     def apply_block(self, block: Block, batch: WriteBatch | None = None, *, trust: bool = False) -> BlockResult:
         """Begin, apply, end and commit, for a host with nothing of its own to put in between."""
-        context = self._next_block(block.header)
+        context = self._writer.begin(block.header)
         block = Block(block.header, list(block.transactions), block.deposits)
         inspections = self._inspector.inspect_block(block.transactions, context.rules.games, trust)
-        is_proved = transition.trust_seed if trust else transition.verify_seed
-        settled = transition.apply_block(context, block, inspections, is_proved)
-        self._commit(context.state.before.tip, trust, settled, batch)
+        settled = transition.apply_block(context, block, inspections, _seed_check(trust))
+        self._writer.commit(context, trust, settled, batch)
         return block_result(settled)
 
     def rollback(self, height: int, batch: WriteBatch | None = None) -> BalanceChanges:
         """Undo the blocks above `height`, in the host's bank too. Returns what that bank was given."""
-        with self._lock:
-            journal = self._ledger.journal()
-            reversal = journal.roll_back(check_integer("height", height))
-            self._write(journal, reversal, batch)
-        return reversal
+        return self._writer.roll_back(check_integer("height", height), batch)
+
+    @property
+    def sequence(self) -> int:
+        """How many commits and rollbacks the ledger has made with a host's bank."""
+        return steps.sequence(self._ledger.state())
+
+    def changes(self, after: int) -> list[Step]:
+        """The steps after that sequence, in order. The latest 1,000 are kept, those of undone blocks included."""
+        return steps.steps_after(self._ledger.state(), after)
+
+    def catch_up(self, after: int | None = None) -> None:
+        """Give the bank the steps that it lacks. Only a `Bank`, which keeps no sequence, may need `after`."""
+        self._writer.catch_up(after)
+
+    def audit(self, on_block: Callable[[], None] = lambda: None) -> Audit:
+        """Recompute every invariant at the last committed block. Blocks may go on being applied meanwhile."""
+        from zbc_apps.audit.invariants import audit  # most programs never need it
+
+        return audit(self._ledger.state(), self.genesis, on_block)
 
     def close(self) -> None:
-        """Call it once other threads have finished with the module."""
-        with self._lock:
-            self._ledger.store.close()
+        """It waits for other threads' reads in progress. Their later calls raise `InputError`."""
+        with self._writer.lock:
+            self._ledger.close()
 
     def __enter__(self) -> Self:
         return self
@@ -137,46 +157,33 @@ class Module:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _next_block(self, header: Header) -> Context:
-        return Context(self._ledger.store.view(), header.height, self.genesis, self._bank)
-
-    def _commit(self, parent: SealedBlock, trust: bool, settled: Settled, batch: WriteBatch | None) -> None:
-        with self._lock:
-            journal = self._ledger.journal()
-            if journal.state.tip != parent:
-                raise InputError(f"the tip has moved since block {settled.block.height} began")
-            journal.append(settled, trust)
-            self._write(journal, settled.bank_changes, batch)
-
-    def _write(self, journal: Journal, bank_changes: BalanceChanges, batch: WriteBatch | None) -> None:
-        self._writes += 1
-        self._ledger.store.write(journal.changes, batch)
-        if self._bank is not None:
-            self._bank.apply(bank_changes, batch)
-
     def _rehearse(self, action: Callable[[Context], Result]) -> Result:
         """Run an action on a scratch next block.
 
-        The host's bank is read live, so if a block lands meanwhile the action has seen parts of
-        two, and runs again.
+        The host's bank is read live, so if a block lands meanwhile the action has seen parts of two. It then runs again
+        while blocks wait. Even so the host may write one batch that it already holds, hence a third attempt.
         """
-        while True:
-            with self._lock:  # held from the ledger's write until the bank has followed
-                state, writes = self._ledger.state(), self._writes
-            try:
-                result = action(Context(state.view, state.tip.height + 1, self.genesis, self._bank))
-            except Refused:
-                if self._is_current(state, writes):
-                    raise
-            else:
-                if self._is_current(state, writes):
-                    return result
+        lock = self._writer.lock
+        outcome: Result | Refused
+        for hold in (nullcontext(), lock, lock):
+            with hold:
+                with lock:
+                    state = self._ledger.state()
+                try:
+                    outcome = action(Context(state.view, state.tip.height + 1, self.genesis, self._bank))
+                except Refused as refusal:
+                    outcome = refusal
+                if self._bank is None or steps.sequence(state) == self.sequence:
+                    break
+        if isinstance(outcome, Refused):
+            raise outcome
+        return outcome
 
-    def _is_current(self, state: State, writes: int) -> bool:
-        """The count shows a block that came and was undone; the tip shows a batch that the host has since written."""
-        return self._bank is None or (writes == self._writes and self._ledger.state().tip == state.tip)
+
+def _seed_check(trust: bool) -> transition.SeedCheck:
+    return transition.trust_seed if trust else transition.verify_seed
 
 
-def _check_bank(genesis: Genesis, bank: Bank | None) -> None:
+def _check_bank(genesis: Genesis, bank: AnyBank | None) -> None:
     if bank is not None and genesis.balances is not None:
         raise InputError("the genesis has balances, which turn the built-in bank on; leave them out to use the host's")

@@ -1,19 +1,31 @@
-"""Bettors' balances. They belong to the host; a block only collects changes to them."""
+"""The host's bank. Balances belong to the host, so a block only reads them and collects changes to them."""
 
-from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Protocol
 
 from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.ledger.working import WorkingState
 
 BalanceChanges = Mapping[tuple[bytes, int], int]
 """Signed amounts to add, by account and token."""
 
 
+class Step(NamedTuple):
+    """One commit or rollback of a ledger that has a host's bank."""
+
+    sequence: int
+    """Steps are numbered from 1."""
+    height: int
+    hash: bytes
+    """The tip's, after the step, as is `height`."""
+    balance_changes: BalanceChanges
+
+
+class Balances(Protocol):
+    def balance(self, account: bytes, token: int) -> int: ...
+
+
 class Bank(Protocol):
-    """The host's balances. A block that is dropped or invalid only ever reads them."""
+    """Balances that share the ledger's database and write batch."""
 
     def balance(self, account: bytes, token: int) -> int:
         """As of the last committed block; 0 for an unknown account."""
@@ -25,66 +37,23 @@ class Bank(Protocol):
         """
 
 
-class Funds(ABC):
-    """Balances as one block sees them."""
+class SeparateBank(Protocol):
+    """Balances in a store of their own, which follow the ledger one numbered step at a time."""
 
-    @abstractmethod
-    def covers(self, account: bytes, token: int, amount: int) -> bool: ...
-
-    @abstractmethod
-    def add(self, account: bytes, token: int, amount: int) -> None:
-        """A negative amount takes money away. Ask `covers` first."""
-
-    def held(self, token: int) -> int:
-        """The sum of the balances that count against a token's largest supply."""
-        return 0
-
-    def bank_changes(self) -> BalanceChanges:
-        """What the host's bank must add, once the block is committed."""
-        return {}
-
-
-class UnlimitedFunds(Funds):
-    """With no bank, every sender is taken to be funded."""
-
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
-        return True
-
-    def add(self, account: bytes, token: int, amount: int) -> None:
-        pass
-
-
-class HostFunds(Funds):
-    def __init__(self, bank: Bank) -> None:
-        self._bank = bank
-        self._changes: dict[tuple[bytes, int], int] = defaultdict(int)
+    @property
+    def sequence(self) -> int:
+        """That of the last step applied; 0 at first."""
 
     def balance(self, account: bytes, token: int) -> int:
-        return self._bank.balance(account, token) + self._changes[account, token]
+        """As of that step; 0 for an unknown account."""
 
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
-        return amount <= self.balance(account, token)
-
-    def add(self, account: bytes, token: int, amount: int) -> None:
-        self._changes[account, token] += amount
-
-    def bank_changes(self) -> BalanceChanges:
-        return {holding: amount for holding, amount in self._changes.items() if amount}
+    def apply_step(self, step: Step) -> None:
+        """Store the new balances and the step's sequence in one atomic write."""
 
 
-class BuiltInFunds(Funds):
-    """Balances kept in the ledger. Fees go to no one: they are burned."""
+def as_rows(changes: BalanceChanges) -> list[tuple[bytes, int, int]]:
+    return [(account, token, amount) for (account, token), amount in changes.items()]
 
-    def __init__(self, state: WorkingState) -> None:
-        self._balances = state.balances
-        self._held = state.held
 
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
-        return amount <= self._balances[account, token]
-
-    def add(self, account: bytes, token: int, amount: int) -> None:
-        self._balances[account, token] += amount
-        self._held[token] += amount
-
-    def held(self, token: int) -> int:
-        return self._held[token]
+def from_rows(rows: Iterable[tuple[bytes, int, int]]) -> BalanceChanges:
+    return {(account, token): amount for account, token, amount in rows}

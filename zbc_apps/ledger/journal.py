@@ -3,15 +3,15 @@
 from collections import Counter
 from typing import NamedTuple
 
-from zbc_apps.errors import InputError
+from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.bank import BalanceChanges
+from zbc_apps.ledger.bank import BalanceChanges, as_rows
 from zbc_apps.ledger.records import HeightRange, SealedBlock, Undo
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay, View
 from zbc_apps.ledger.tables import KeyPart, Table, Value
 from zbc_apps.ledger.working import ChangeSet
-from zbc_apps.protocol.events import Event
+from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
 
 
@@ -28,9 +28,11 @@ class Settled(NamedTuple):
 class Journal(Overlay):
     """A view of the ledger as it will be once `changes` are written."""
 
-    def __init__(self, base: View, genesis: Genesis) -> None:
+    def __init__(self, base: View, genesis: Genesis, with_bank: bool = False) -> None:
+        """`with_bank` says that the host's bank will follow whatever the journal does."""
         super().__init__(base)
         self._depth = genesis.rules.rollback_depth
+        self._with_bank = with_bank
 
     @property
     def state(self) -> State:
@@ -40,17 +42,32 @@ class Journal(Overlay):
         """None deletes."""
         self.changes[table.key(*parts)] = None if value is None else table.encode(value)
 
+    def check_bank(self) -> None:
+        if not self._with_bank and self.state.get(schema.BANK) is not None:
+            raise InputError(
+                "this ledger runs with a host's bank, and a write without that bank would leave its balances behind. "
+                "Make the change through the host",
+                code=ErrorCode.BANK_REQUIRED,
+            )
+
+    def check_rules_are_known(self, height: int) -> None:
+        claimed = self.state.get(schema.UNCONFIRMED_UPGRADE)
+        if claimed is not None and height >= claimed:
+            raise InputError(
+                f"this ledger's snapshot claimed an upgrade at height {claimed}, which its digest does not cover. "
+                "Open the ledger with your own genesis",
+                code=ErrorCode.GENESIS_REQUIRED,
+            )
+
     def append(self, settled: Settled, trusted: bool) -> None:
         height = settled.block.height
-        bank_changes = [(account, token, amount) for (account, token), amount in settled.bank_changes.items()]
+        self.check_bank()
+        self.check_rules_are_known(height)
         self.changes.update(settled.changes.new_values)
-        self.put(schema.UNDO, Undo(list(settled.changes.old_values.items()), bank_changes), height)
+        self.put(schema.UNDO, Undo(list(settled.changes.old_values.items()), as_rows(settled.bank_changes)), height)
         if settled.proof is not None:
             self.put(schema.PROOFS, settled.proof, height)
-        # The floor never falls, so a rollback does not extend the reach of the next one.
-        if height - self._depth > self.state.require(schema.FLOOR):
-            self.put(schema.FLOOR, height - self._depth)
-            self.put(schema.UNDO, None, height - self._depth)
+        self.raise_floor(height)
         if trusted:
             runs = self.state.trusted_runs()
             first = runs.pop()[0] if runs and runs[-1][1] == height - 1 else height
@@ -58,17 +75,18 @@ class Journal(Overlay):
 
     def roll_back(self, height: int) -> BalanceChanges:
         """Undo the blocks above `height`. Returns what the host's bank must add to follow."""
+        self.check_bank()
         tip, floor = self.state.require(schema.TIP), self.state.require(schema.FLOOR)
         if height > tip:
             raise InputError(f"cannot roll back to height {height}: the tip is {tip}")
         if height < floor:
-            raise InputError(
-                f"cannot roll back to height {height}: too deep, as undo data reaches down to {floor} "
-                f"(rollback_depth is {self._depth}). Replay into a new ledger instead"
-            )
+            cause = f"undo data reaches down to {floor} (rollback_depth is {self._depth})"
+            raise _too_deep(height, cause)
         reversal = Counter[tuple[bytes, int]]()
         for undone in range(tip, height, -1):
             undo = self.state.require(schema.UNDO, undone)
+            if not undo.bank_changes and self._moved_balances_without_the_bank(undone):
+                raise _too_deep(height, f"block {undone} was applied without the host's bank, which cannot reverse it")
             self.changes.update(undo.old_values)
             self.changes[schema.UNDO.key(undone)] = self.changes[schema.PROOFS.key(undone)] = None
             for account, token, amount in undo.bank_changes:
@@ -81,6 +99,19 @@ class Journal(Overlay):
         self.put(schema.PROOFS, proof, height)
         self._untrust(height, height)
 
+    def raise_floor(self, tip: int) -> None:
+        """The floor never falls, so a rollback does not extend the reach of the next one."""
+        for floor in range(self.state.require(schema.FLOOR) + 1, tip - self._depth + 1):
+            self.put(schema.FLOOR, floor)
+            self.put(schema.UNDO, None, floor)
+
+    def _moved_balances_without_the_bank(self, height: int) -> bool:
+        link = self.state.get(schema.BANK)
+        moves = (EventKind.STAKE, EventKind.NOOP, EventKind.PAID)
+        return (
+            link is not None and height <= link.attached_at and any(e.kind in moves for e in self.state.events(height))
+        )
+
     def _untrust(self, low: int, high: int) -> None:
         runs = self.state.trusted_runs()
         pieces = [
@@ -90,3 +121,10 @@ class Journal(Overlay):
 
     def _set_trusted_runs(self, runs: list[tuple[int, int]]) -> None:
         self.put(schema.TRUSTED, [HeightRange(*run) for run in runs] or None)
+
+
+def _too_deep(height: int, cause: str) -> InputError:
+    return InputError(
+        f"cannot roll back to height {height}: too deep, as {cause}. Replay into a new ledger instead",
+        code=ErrorCode.ROLLBACK_TOO_DEEP,
+    )

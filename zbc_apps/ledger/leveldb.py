@@ -1,15 +1,17 @@
-"""The store on LevelDB: in a directory of its own, or under a prefix of the host's database."""
+"""The store on LevelDB: under a prefix of the host's database, or in a directory of its own."""
 
-import fcntl
+import gc
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from zbc_apps.errors import AppsError, InputError, LedgerBusy, NotFound, StorageError
+from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, StorageError
+from zbc_apps.ledger import directory
 from zbc_apps.ledger.binding import error_classes, plyvel
+from zbc_apps.ledger.gate import Gate, error_text, translate
 from zbc_apps.ledger.store import Changes, View, WriteBatch
 
 _OPTIONS = {
@@ -23,9 +25,6 @@ _OPTIONS = {
     # LevelDB maps every open table into memory, so this bounds the resident size.
     "max_open_files": 120,
 }
-_FILES_BEFORE_ANY_DATA = re.compile(r"LOCK|LOG(\.old)?|MANIFEST-000001|\d+\.dbtmp|lost\+found")
-_DATA_FILES = re.compile(r"\d+\.(ldb|log|sst)|MANIFEST-\d+")
-_LEVELDB_FILES = re.compile(f"{_FILES_BEFORE_ANY_DATA.pattern}|{_DATA_FILES.pattern}")
 
 
 class SharedLevelDB:
@@ -35,37 +34,45 @@ class SharedLevelDB:
         self._database = database
         self._prefix = prefix
         self._process_id = os.getpid()
-        self._closed = False
+        self._gate = Gate()
         self._write_failed = False
 
     def view(self) -> View:
-        self._check_usable()
-        return _Snapshot(self._database.snapshot(), self._prefix)
+        self._check_process()
+        return _Snapshot(self._gate, self._gate.open(self._database.snapshot), self._prefix)
 
-    def write(self, changes: Changes, batch: WriteBatch | None = None) -> None:
-        if batch is None:
-            self.prepare(changes)()
-        else:
-            self._check_writable()
-            self._fill(batch, changes)
+    def check_batch(self, batch: WriteBatch) -> None:
+        # A binding's batch does not show its database, but the garbage collector can see it.
+        owners = [each for each in gc.get_referents(batch) if type(each).__name__ == "DB"]
+        ours = getattr(self._database, "db", self._database)
+        if owners and type(ours).__name__ == "DB" and ours not in owners:
+            raise InputError("the write batch is of another database than the ledger's", code=ErrorCode.BATCH_MISUSED)
 
-    def prepare(self, changes: Changes) -> Callable[[], None]:
+    def fill(self, batch: WriteBatch, changes: Changes) -> None:
         self._check_writable()
-        batch = self._database.write_batch(transaction=True, sync=True)
-        self._fill(batch, changes)
+        self._gate.call(self._fill, batch, changes)
+
+    def write(self, changes: Changes, sync: bool = True) -> None:
+        self.prepare(changes, sync)()
+
+    def prepare(self, changes: Changes, sync: bool = True) -> Callable[[], None]:
+        self._check_writable()
+        batch = self._gate.call(lambda: self._database.write_batch(transaction=True, sync=sync))
+        self.fill(batch, changes)
 
         def write() -> None:
             self._check_writable()
             try:
-                batch.write()
-            except error_classes() as error:
+                self._gate.call(batch.write)
+            except StorageError:
                 self._write_failed = True
-                raise _translate(error) from error
+                raise
 
         return write
 
     def close(self) -> None:
-        self._closed = True
+        if os.getpid() == self._process_id:
+            self._gate.close()
 
     def _fill(self, batch: WriteBatch, changes: Changes) -> None:
         prefix, put = self._prefix, batch.put
@@ -76,135 +83,96 @@ class SharedLevelDB:
                 put(prefix + key, value)
 
     def _check_writable(self) -> None:
-        self._check_usable()
+        self._check_process()
         if self._write_failed:
             # LevelDB would report success, and lose the write on reopening.
             raise StorageError("an earlier write failed; fix the disk, then reopen the ledger")
 
-    def _check_usable(self) -> None:
+    def _check_process(self) -> None:
         if os.getpid() != self._process_id:
             raise LedgerBusy("the ledger belongs to the process that opened it, not to a forked child")
-        if self._closed:
-            raise InputError("the ledger is closed")
 
 
 class OwnLevelDB(SharedLevelDB):
     """A directory that holds one ledger, locked while it is open."""
 
-    def __init__(self, directory: str | os.PathLike[str], *, create: bool) -> None:
-        path = Path(directory)
-        with ExitStack() as on_failure:
-            self._lock = _open_directory(path, create)
-            on_failure.callback(os.close, self._lock)
-            try:
-                # LevelDB's own lock is lost when a second open in the same process is refused.
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise _busy(path) from None
-            _check_contents(path, create)
+    def __init__(self, location: str | os.PathLike[str], *, create: bool, prefix: bytes = b"") -> None:
+        path = Path(location)
+        with ExitStack() as stack:
+            stack.enter_context(directory.locked(path, create))
+            directory.check_contents(path, create)
             try:
                 database = plyvel.DB(os.fsencode(path.resolve()), create_if_missing=create, **_OPTIONS)
             except error_classes() as error:
-                raise (_busy(path) if _text(error).startswith("IO error: lock") else _translate(error)) from error
-            on_failure.pop_all()
-        super().__init__(database, b"")
+                is_locked = error_text(error).startswith("IO error: lock")
+                raise (directory.busy(path) if is_locked else translate(error)) from error
+            stack.callback(database.close)
+            self._resources = stack.pop_all()
+        super().__init__(database, prefix)
+
+    def check_batch(self, batch: WriteBatch) -> None:
+        raise InputError(
+            "a ledger in a directory of its own cannot commit in a host's write batch; open it with HostDatabase",
+            code=ErrorCode.BATCH_MISUSED,
+        )
 
     def close(self) -> None:
-        if not self._closed and os.getpid() == self._process_id:
-            self._database.close()
-            fcntl.flock(self._lock, fcntl.LOCK_UN)  # a forked child may still hold the descriptor
-            os.close(self._lock)
         super().close()
+        if os.getpid() == self._process_id:
+            self._resources.close()
 
 
 @contextmanager
-def new_directory(directory: str | os.PathLike[str]) -> Iterator[OwnLevelDB]:
+def new_directory(location: str | os.PathLike[str]) -> Iterator[OwnLevelDB]:
     """A store that, if the caller fails, leaves behind no file or directory that was not there before."""
-    path = Path(directory)
+    path = Path(location)
     missing = [folder for folder in (path, *path.parents) if not folder.exists()]
     existed = (path / "CURRENT").exists()
     store = OwnLevelDB(path, create=True)
     with ExitStack() as on_failure:
         if not existed:
-            on_failure.callback(_destroy, path, missing)
+            on_failure.callback(directory.destroy, path, missing)
         with closing(store):
             yield store
         on_failure.pop_all()
 
 
-def _destroy(path: Path, made_folders: list[Path]) -> None:
-    for file in path.iterdir():
-        if file.is_file() and (file.name == "CURRENT" or _LEVELDB_FILES.fullmatch(file.name)):
-            file.unlink()
-    for folder in made_folders:
-        folder.rmdir()
-
-
 class _Snapshot:
-    def __init__(self, snapshot: Any, prefix: bytes) -> None:
+    def __init__(self, gate: Gate, snapshot: Any, prefix: bytes) -> None:
+        self._gate = gate
         self._snapshot = snapshot
         self._prefix = prefix
+        self._process_id = os.getpid()
+        self._get = partial(snapshot.get, verify_checksums=True)
+
+    def __del__(self) -> None:
+        if os.getpid() == self._process_id:
+            self._gate.release(self._snapshot)
 
     def get(self, key: bytes) -> bytes | None:
-        try:
-            value: bytes | None = self._snapshot.get(self._prefix + key, verify_checksums=True)
-        except _read_errors() as error:
-            raise _translate(error) from error
+        value: bytes | None = self._gate.call(self._get, self._prefix + key)
         return value
 
     def scan(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[tuple[bytes, bytes]]:
-        prefix = self._prefix
+        """By the raw iterator: the usual one ends quietly at a damaged block, and can drop a key in reverse."""
+        start, stop = self._prefix + start, self._prefix + stop
+        cursor = self._gate.open(lambda: self._snapshot.raw_iterator(verify_checksums=True))
+
+        def seek() -> None:
+            cursor.seek(stop if reverse else start)
+            if reverse:
+                cursor.prev() if cursor.valid() else cursor.seek_to_last()
+
+        def read_after(move: Callable[[], None]) -> tuple[bytes, bytes] | None:
+            move()
+            if cursor.valid() and start <= (key := cursor.key()) < stop:
+                return key[len(self._prefix) :], cursor.value()
+            return None
+
         try:
-            records = self._snapshot.iterator(
-                start=prefix + start, stop=prefix + stop, reverse=reverse, verify_checksums=True
-            )
-            with records:
-                for key, value in records:
-                    yield key[len(prefix) :], value
-        except _read_errors() as error:
-            raise _translate(error) from error
-
-
-def _open_directory(path: Path, create: bool) -> int:
-    try:
-        if create:
-            path.mkdir(parents=True, exist_ok=True)
-        return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        if isinstance(error, FileNotFoundError | NotADirectoryError) and not create:
-            raise NotFound(f"there is no ledger at {path}") from None
-        raise InputError(f"{path} cannot be a ledger's directory: {error.strerror}") from None
-
-
-def _check_contents(path: Path, create: bool) -> None:
-    """Asked to create a database, LevelDB deletes the files it finds that look like its own."""
-    names = [name for name in os.listdir(path) if not _FILES_BEFORE_ANY_DATA.fullmatch(name) and name[0] != "."]
-    if "CURRENT" in names:
-        return
-    if any(_DATA_FILES.fullmatch(name) for name in names):
-        raise StorageError.damage(f"{path} has data files but no CURRENT file")
-    if not create:
-        raise NotFound(f"there is no ledger at {path}")
-    if names:
-        raise InputError(f"{path} holds other files and no ledger; give a new or empty directory")
-
-
-def _busy(path: Path) -> LedgerBusy:
-    return LedgerBusy(f"the ledger at {path} is open elsewhere; stop that process, or ask it with --api")
-
-
-def _text(error: Exception) -> str:
-    (cause,) = error.args
-    return cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
-
-
-def _translate(error: Exception) -> AppsError:
-    if isinstance(error, RuntimeError):
-        return InputError("the ledger is closed")
-    if isinstance(error, error_classes("IOError")):
-        return StorageError(f"the disk failed ({_text(error)}). Committed blocks are safe: fix it, then reopen")
-    return StorageError.damage(_text(error))
-
-
-def _read_errors() -> tuple[type[Exception], ...]:
-    return (*error_classes(), RuntimeError)
+            move = seek
+            while record := self._gate.call(read_after, move):
+                yield record
+                move = cursor.prev if reverse else cursor.next
+        finally:
+            self._gate.release(cursor)

@@ -85,3 +85,29 @@ class Undo(NamedTuple):
     old_values: list[tuple[bytes, bytes | None]]
     bank_changes: list[tuple[bytes, int, int]]
     """Account, token and amount of what the block moved in the host's bank."""
+
+
+class BankLink(NamedTuple):
+    """The ledger's note that it runs with a host's bank."""
+
+    sequence: int
+    """The number of the latest step."""
+    attached_at: int
+    """The blocks up to this height were applied without the bank."""
+    confirmed: int
+    """The latest step that a bank without a `sequence` was seen to take."""
+
+
+class StoredStep(NamedTuple):
+    height: int
+    hash: bytes
+    bank_changes: list[tuple[bytes, int, int]]
+
+
+class Witness(NamedTuple):
+    """A balance that the latest step changes. It shows whether a bank has taken that step."""
+
+    account: bytes
+    token: int
+    before: int
+    after: int

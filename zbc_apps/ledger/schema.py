@@ -5,7 +5,19 @@ A released table never changes. A new format adds tables, and a step in `migrati
 
 from typing import Any
 
-from zbc_apps.ledger.records import Debt, HeightRange, OpenBet, Pool, SealedBlock, Sighting, Undo, WindowShare
+from zbc_apps.ledger.records import (
+    BankLink,
+    Debt,
+    HeightRange,
+    OpenBet,
+    Pool,
+    SealedBlock,
+    Sighting,
+    StoredStep,
+    Undo,
+    WindowShare,
+    Witness,
+)
 from zbc_apps.ledger.stored_genesis import dump_genesis, load_genesis
 from zbc_apps.ledger.tables import Shape, Table, list_of, plain, record
 
@@ -24,6 +36,11 @@ _DEBT = record(Debt, "account", "owed", "paid", "paid_at")
 _SHARE_LIST = list_of(record(WindowShare, "token", "stakes", "paid"))
 _RANGE = record(HeightRange, "first", "last")
 _UNDO = record(Undo, "old_values", "bank_changes")
+
+# The records that format 2 adds.
+_BANK_LINK = record(BankLink, "sequence", "attached_at", "confirmed")
+_STEP = record(StoredStep, "height", "hash", "bank_changes")
+_WITNESS = record(Witness, "account", "token", "before", "after")
 
 _SHARES_BY_TOKEN = Shape[dict[int, WindowShare]](
     load=lambda shares: {share.token: share for share in _SHARE_LIST.load(shares)},
@@ -59,3 +76,11 @@ PROOFS = Table(b"P", plain(bytes))  # height; a trusted block may lack one
 TRUSTED = Table(b"T", list_of(_RANGE))  # the runs of unverified heights
 FLOOR = Table(b"L", plain(int))  # the lowest height that a rollback can reach
 UNDO = Table(b"U", _UNDO)  # height
+
+# This node's own records, from format 2.
+WRITES = Table(b"N", plain(int))  # how many writes there have been
+MARKERS = Table(b"W", plain(bool))  # the number of the latest write
+BANK = Table(b"B", _BANK_LINK)  # present once the ledger has run with a host's bank
+STEPS = Table(b"S", _STEP)  # sequence
+WITNESSES = Table(b"A", list_of(_WITNESS))
+UNCONFIRMED_UPGRADE = Table(b"C", plain(int))  # the height of an upgrade that only a snapshot's file has claimed

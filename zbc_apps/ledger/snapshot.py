@@ -3,16 +3,19 @@
 import hashlib
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TypedDict
 
 from zbc_apps.errors import InputError, StorageError, VerificationFailed
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import integer_bytes, pack, unpack
-from zbc_apps.ledger.pool_ledger import discard_import, holds_ledger, identity_records
+from zbc_apps.ledger.pool_ledger import check_same_chain, discard_import, holds_ledger, identity_records, marked
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import Store, scan_all
+from zbc_apps.ledger.store import Changes, Store, scan_all
 from zbc_apps.ledger.stored_genesis import dump_for_digest
 from zbc_apps.ledger.tables import Table
+from zbc_apps.primitives.limits import USUAL, Limits, liftable
+from zbc_apps.primitives.packed import check_packed
 from zbc_apps.protocol.genesis import Genesis
 
 MAGIC = b"zbc-apps snapshot\n"
@@ -20,7 +23,7 @@ SNAPSHOT_VERSION = 1
 
 _VERSION = struct.Struct("<I")
 _SIZES = struct.Struct("<BI")
-_LARGEST_VALUE = 256 * 2**20
+_TOO_SMALL_TO_MATTER = 4096
 _BYTES_PER_WRITE = 2**20
 _STATE_TABLES = {table.letter: table for table in schema.STATE_TABLES}
 # Nodes may differ in these, so they travel outside the digest. Undo data does not travel.
@@ -64,27 +67,42 @@ def export_snapshot(state: State, out: BinaryIO | None) -> SnapshotInfo:
     )
 
 
-def import_snapshot(store: Store, source: BinaryIO, trusted_digest: bytes) -> SnapshotInfo:
+def import_snapshot(
+    store: Store, source: BinaryIO, trusted_digest: bytes, genesis: Genesis | None = None, limits: Limits = USUAL
+) -> SnapshotInfo:
     """Fill an empty store. It becomes a ledger only in the last write, once the digest is right."""
     if holds_ledger(store):
         raise InputError("a snapshot is imported only into an empty ledger, and this one holds a chain")
     discard_import(store)
-    store.write({schema.IMPORTING.key(): pack(True)})
+    store.write(marked(store, {schema.IMPORTING.key(): pack(True)}))
     try:
-        digest = _copy_records(source, store)
+        with liftable():
+            digest = _copy_records(source, store, limits)
         state = State(store.view())
-        genesis, height = state.get(schema.GENESIS), state.get(schema.TIP)
-        if genesis is None or height is None:
+        claimed, height = state.get(schema.GENESIS), state.get(schema.TIP)
+        if claimed is None or height is None:
             raise _damaged("it has no genesis or no tip")
-        found = digest.finish(genesis, height)
+        found = digest.finish(claimed, height)
         if found != trusted_digest:
             raise VerificationFailed(f"the snapshot's digest is {found.hex()}, not {trusted_digest.hex()}")
         info = SnapshotInfo(height, state.tip.root, found)
+        store.write(marked(store, {**_identity(claimed, genesis, height), schema.IMPORTING.key(): None}))
     except BaseException:
-        discard_import(store)
+        with suppress(StorageError):  # what a failed disk leaves is still no ledger, and the next import removes it
+            discard_import(store)
         raise
-    store.write({**identity_records(genesis, height), schema.IMPORTING.key(): None})
     return info
+
+
+def _identity(claimed: Genesis, own: Genesis | None, height: int) -> Changes:
+    """The digest does not cover the upgrades still to come, so the file's word for them is never taken."""
+    if own is not None:
+        check_same_chain("the snapshot", claimed, own, height)
+        return identity_records(own, height)
+    records = dict(identity_records(claimed.until(height), height))
+    if coming := [upgrade.height for upgrade in claimed.upgrades if upgrade.height > height]:
+        records[schema.UNCONFIRMED_UPGRADE.key()] = schema.UNCONFIRMED_UPGRADE.encode(coming[0])
+    return records
 
 
 class _StateDigest:
@@ -120,9 +138,9 @@ def _canonical(value: object) -> bytes:
     return tag + len(contents).to_bytes(4, "little") + contents
 
 
-def _copy_records(source: BinaryIO, store: Store) -> _StateDigest:
+def _copy_records(source: BinaryIO, store: Store, limits: Limits) -> _StateDigest:
     digest, pending, size = _StateDigest(), dict[bytes, bytes](), 0
-    for key, packed in _read_records(source):
+    for key, packed in _read_records(source, limits):
         table = _STATE_TABLES.get(key[:1]) or _CARRIED_TABLES.get(key[:1])
         if table is None:
             raise _damaged(f"key {key.hex()} belongs to no table")
@@ -134,13 +152,13 @@ def _copy_records(source: BinaryIO, store: Store) -> _StateDigest:
         pending[key] = packed
         size += len(key) + len(packed)
         if size >= _BYTES_PER_WRITE:
-            store.write(pending)
+            store.write(marked(store, pending))
             pending, size = {}, 0
-    store.write(pending)
+    store.write(marked(store, pending))
     return digest
 
 
-def _read_records(source: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
+def _read_records(source: BinaryIO, limits: Limits) -> Iterator[tuple[bytes, bytes]]:
     checksum = hashlib.sha256()
 
     def read(size: int) -> bytes:
@@ -161,9 +179,12 @@ def _read_records(source: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
     while (sizes := _SIZES.unpack(read(_SIZES.size))) != (0, 0):
         key_size, value_size = sizes
         key = read(key_size)
-        if key <= previous or value_size > _LARGEST_VALUE:
-            raise _damaged("a record is out of order or too large")
-        yield key, read(value_size)
+        if key <= previous:
+            raise _damaged("a record is out of order")
+        packed = read(min(value_size, limits.record_bytes + 1))  # a damaged size shows as a file that is cut short
+        if len(packed) > _TOO_SMALL_TO_MATTER:
+            check_packed(packed, limits)
+        yield key, packed
         previous = key
     if checksum.digest() != read(checksum.digest_size) or source.read(1):
         raise _damaged("its checksum is wrong")

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
-from zbc_apps.errors import InputError
+from zbc_apps.errors import ErrorCode, InputError
 
 Changes = Mapping[bytes, bytes | None]
 """New values by key; None deletes."""
@@ -30,8 +30,14 @@ class View(Protocol):
 class Store(Protocol):
     def view(self) -> View: ...
 
-    def write(self, changes: Changes, batch: WriteBatch | None = None) -> None:
-        """Durably, and all or none; or, given the host's batch, only into that."""
+    def write(self, changes: Changes, sync: bool = True) -> None:
+        """All or none. Without `sync`, a power cut may lose it."""
+
+    def check_batch(self, batch: WriteBatch) -> None:
+        """Raises `InputError` if writing this batch of the host's would not reach the store."""
+
+    def fill(self, batch: WriteBatch, changes: Changes) -> None:
+        """Put the changes in the host's batch, to take effect when the host writes it."""
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
         """`write` in two steps. The second waits on the disk, and may run on another thread."""
@@ -71,10 +77,14 @@ class MemoryStore:
     def view(self) -> View:
         return self._view
 
-    def write(self, changes: Changes, batch: WriteBatch | None = None) -> None:
-        if batch is not None:
-            raise InputError("a ledger in memory cannot commit in a host's write batch")
+    def write(self, changes: Changes, sync: bool = True) -> None:
         self._view = Overlay(None, {**self._view.changes, **changes})
+
+    def check_batch(self, batch: WriteBatch) -> None:
+        raise InputError("a ledger in memory cannot commit in a host's write batch", code=ErrorCode.BATCH_MISUSED)
+
+    def fill(self, batch: WriteBatch, changes: Changes) -> None:
+        self.check_batch(batch)
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
         return lambda: self.write(changes)

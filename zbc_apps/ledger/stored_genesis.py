@@ -1,6 +1,7 @@
 """The genesis as a ledger stores it, and as a snapshot's digest covers it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from zbc_apps.protocol.genesis import Genesis
@@ -25,6 +26,12 @@ def dump_genesis(genesis: Genesis) -> list[object]:
 def dump_for_digest(genesis: Genesis, height: int) -> list[object]:
     """Only what every node agrees on at that height."""
     return _dump(genesis.until(height), leave_out=_LOCAL_FIELDS)
+
+
+def shared_part(genesis: Genesis, height: int) -> Genesis:
+    """The same, as a genesis that can be compared with another node's."""
+    defaults = {name: getattr(Rules(), name) for name in _LOCAL_FIELDS}
+    return replace(genesis.until(height), rules=replace(genesis.rules, **defaults))
 
 
 def load_genesis(values: Any) -> Genesis:

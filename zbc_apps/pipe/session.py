@@ -11,11 +11,13 @@ from zbc_apps.formats.chain_records import read_block_record, read_genesis_recor
 from zbc_apps.formats.failures import error_json
 from zbc_apps.formats.parsed import Inexact
 from zbc_apps.formats.payload import read_transaction
-from zbc_apps.formats.replies import AnyJson, Json, bet_json, pools_json, quote_json, tip_json
+from zbc_apps.formats.replies import AnyJson, Json, audit_json, bet_json, pools_json, quote_json, tip_json
 from zbc_apps.formats.values import Fields
+from zbc_apps.host.banking import RelayedBank
 from zbc_apps.host.draft import BlockResult, Draft
 from zbc_apps.host.module import Module
-from zbc_apps.ledger.bank import BalanceChanges, Bank
+from zbc_apps.ledger.bank import BalanceChanges
+from zbc_apps.ledger.steps import out_of_step
 from zbc_apps.primitives.integers import MAX, check_integer
 
 PROTOCOL_VERSION = 1
@@ -25,7 +27,7 @@ _LONGEST_PAGE = 10_000
 class Session:
     """One conversation. Each `op_` method is an operation; its result is the reply's own keys."""
 
-    def __init__(self, directory: str | None, host_bank: Bank | None = None) -> None:
+    def __init__(self, directory: str | None, host_bank: RelayedBank | None = None) -> None:
         self._directory = directory
         self._host_bank = host_bank
         self._module: Module | None = None
@@ -68,8 +70,10 @@ class Session:
             raise InputError("a ledger is already open; send `close` first")
         genesis = request.optional("genesis", read_genesis_record)
         bank = self._host_bank if request.optional("host_bank", values.flag) else None
+        if bank is not None:
+            bank.knows_its_steps = False
         self._module = Module(self._directory, genesis, bank=bank)
-        return {"protocol": PROTOCOL_VERSION, **tip_json(self.module.tip)}
+        return {"protocol": PROTOCOL_VERSION, **self._position()}
 
     def op_close(self, _request: Fields | None = None) -> AnyJson:
         if self._module is not None:
@@ -78,7 +82,12 @@ class Session:
         return {}
 
     def op_check(self, request: Fields) -> AnyJson:
-        bet = self.module.check(request.get("transaction", read_transaction), request.get("now", values.int64))
+        """With a block in progress and no `now`, the check is against that block so far."""
+        transaction = request.get("transaction", read_transaction)
+        if self._draft is not None and "now" not in request:
+            bet = self._draft.check(transaction)
+        else:
+            bet = self.module.check(transaction, request.get("now", values.int64))
         return {"app_id": str(bet.app_id), "account": bet.account.hex(), "fee": str(bet.fee)}
 
     def op_pick(self, request: Fields) -> AnyJson:
@@ -88,6 +97,7 @@ class Session:
 
     def op_begin(self, request: Fields) -> AnyJson:
         block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
+        self._check_sequence(request)
         self._draft = None
         self._draft = self.module.begin(block.header, block.deposits, upcoming=block.transactions, trust=trust)
         self._draft_height = block.header.height
@@ -114,7 +124,7 @@ class Session:
     def op_commit(self, _request: Fields) -> AnyJson:
         self.draft.commit()
         self._draft = None
-        return tip_json(self.module.tip)
+        return self._position()
 
     def op_drop(self, _request: Fields) -> AnyJson:
         self._draft = None
@@ -122,11 +132,38 @@ class Session:
 
     def op_block(self, request: Fields) -> AnyJson:
         block, trust = request.get("block", read_block_record), bool(request.optional("trust", values.flag))
-        return _result_json(self.module.apply_block(block, trust=trust))
+        self._check_sequence(request)
+        return _result_json(self.module.apply_block(block, trust=trust)) | {"sequence": self.module.sequence}
 
     def op_rollback(self, request: Fields) -> AnyJson:
+        self._check_sequence(request)
         reversal = self.module.rollback(request.get("height", values.integer))
-        return {**tip_json(self.module.tip), "balance_changes": _changes_json(reversal)}
+        return {**self._position(), "balance_changes": _changes_json(reversal)}
+
+    def op_changes(self, request: Fields) -> AnyJson:
+        steps = self.module.changes(request.get("after", values.integer))
+        self._trust_the_host()
+        return {
+            "steps": [
+                {
+                    "sequence": sequence,
+                    "height": height,
+                    "hash": tip_hash.hex(),
+                    "balance_changes": _changes_json(changes),
+                }
+                for sequence, height, tip_hash, changes in steps
+            ]
+        }
+
+    def op_tip_at(self, request: Fields) -> AnyJson:
+        return tip_json(self.module.read().tip_at(request.get("height", values.integer)))
+
+    def op_events(self, request: Fields) -> AnyJson:
+        height = request.get("height", values.integer)
+        return {"events": [event.to_json(height) for event in self.module.read().events(height)]}
+
+    def op_audit(self, _request: Fields) -> AnyJson:
+        return audit_json(self.module.audit())
 
     def op_pool(self, _request: Fields) -> AnyJson:
         return pools_json(self.module.read())
@@ -139,7 +176,15 @@ class Session:
         first, last = request.optional("first", values.int64), request.optional("last", values.int64)
         limit = check_integer("limit", request.optional("limit", values.integer) or 100, 1, _LONGEST_PAGE)
         account = request.optional("account", values.account)
-        bets = self.module.read().bets(account, first=first or 0, last=MAX if last is None else last)
+        bets = self.module.read().bets(
+            account,
+            first=first or 0,
+            last=MAX if last is None else last,
+            newest_first=bool(request.optional("newest_first", values.flag)),
+            status=request.optional("status", values.word),
+            game=request.optional("game", values.word),
+            token=request.optional("token", values.int64),
+        )
         return {"bets": [bet_json(bet) for bet in islice(bets, limit)]}
 
     def op_quote(self, request: Fields) -> AnyJson:
@@ -160,8 +205,24 @@ class Session:
     def op_import_snapshot(self, request: Fields) -> AnyJson:
         if self._directory is None:
             raise InputError("a snapshot is imported into a directory: start the pipe with --db")
+        digest, genesis = request.get("digest", values.data), request.optional("genesis", read_genesis_record)
+        limits = request.optional("limits", values.flag) is not False
         with open(request.get("path", _path), "rb") as source:
-            return Module.import_snapshot(self._directory, source, request.get("digest", values.data)).to_json()
+            return Module.import_snapshot(self._directory, source, digest, genesis, limits=limits).to_json()
+
+    def _position(self) -> Json:
+        return {**tip_json(self.module.tip), "sequence": self.module.sequence}
+
+    def _check_sequence(self, request: Fields) -> None:
+        """A host that states its bank's sequence is refused unless the two are level."""
+        if (stated := request.optional("sequence", values.integer)) is not None:
+            if stated != self.module.sequence:
+                raise out_of_step(stated, self.module.sequence)
+            self._trust_the_host()
+
+    def _trust_the_host(self) -> None:
+        if self._host_bank is not None:
+            self._host_bank.knows_its_steps = True
 
 
 def _holding(request: Fields) -> tuple[bytes, int]:

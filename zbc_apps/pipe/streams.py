@@ -10,14 +10,13 @@ from zbc_apps.formats.parsed import located
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
-from zbc_apps.ledger.bank import BalanceChanges
-from zbc_apps.ledger.store import WriteBatch
+from zbc_apps.host.banking import RelayedBank
 from zbc_apps.pipe.session import Session
 from zbc_apps.primitives import limits
 from zbc_apps.primitives.integers import check_integer
 
 
-class Pipe:
+class Pipe(RelayedBank):
     """A session over two byte streams. It is also the host's bank, which it asks down the same streams."""
 
     def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
@@ -42,9 +41,6 @@ class Pipe:
         self._send({"ask": "balance", "account": account.hex(), "token": str(token)})
         with located("the bank's answer"):
             return check_integer("balance", Fields(self._receive()).get("balance", values.integer), 0)
-
-    def apply(self, changes: BalanceChanges, batch: WriteBatch | None) -> None:
-        """The host takes the changes from the reply."""
 
     def _receive(self) -> Any:
         while line := self._requests.readline(limits.RECORD_BYTES + 2):

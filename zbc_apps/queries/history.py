@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import auto
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import starmap, takewhile
 from typing import NamedTuple
 
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import Name, NotFound, StorageError
 from zbc_apps.games import read_ticket
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import Sighting
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.integers import MAX, MIN
@@ -123,6 +124,21 @@ class History:
             for position in reversed(positions) if reverse else positions:
                 yield self.bet_at(height, position)
 
+    def unsettled(self, status: Status, first: int, last: int, reverse: bool) -> Iterator[Bet]:
+        """The pending bets, from the draw queue; or the owed ones, from the debts."""
+        if status is Status.PENDING:
+            app_ids = (bet.app_id for _, due in self.state.scan(schema.DUE) for bet in due)
+        else:
+            app_ids = (key_integer(key) for key, _ in self.state.scan(schema.DEBTS))
+        places = [(each.height, each.position) for each in map(self._placing, app_ids) if first <= each.height <= last]
+        return starmap(self.bet_at, sorted(places, reverse=reverse))
+
+    def _placing(self, app_id: int) -> Sighting:
+        for sighting in self.state.require(schema.SIGHTINGS, app_id):
+            if sighting.placed:
+                return sighting
+        raise StorageError.damage(f"bet {app_id} was never placed")
+
     def bet_at(self, height: int, position: int) -> Bet:
         transaction, bet = self.candidate_at(height, position)
         entries = self._entries(height)
@@ -165,9 +181,8 @@ class History:
                 account = self.candidate_at(height, position)[1].sender
                 position += 1
             elif event.kind is not EventKind.DEPOSIT:
-                for sighting in self.state.require(schema.SIGHTINGS, event.app_id):
-                    if sighting.placed:
-                        account = self.candidate_at(sighting.height, sighting.position)[1].sender
+                placing = self._placing(event.app_id)
+                account = self.candidate_at(placing.height, placing.position)[1].sender
             events.append(event._replace(account=account))
         return events
 
@@ -195,7 +210,8 @@ class History:
             producer_key=sealed.producer_key,
             producer_owner=sealed.producer_owner,
         )
-        deposits = [Deposit(e.token, e.amount) for e in self.state.events(height) if e.kind is EventKind.DEPOSIT]
+        opening_events = takewhile(lambda event: event.kind is EventKind.DEPOSIT, self.state.events(height))
+        deposits = [Deposit(event.token, event.amount) for event in opening_events]
         return Block(header, self._transactions(height), deposits)
 
     def _positions(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from zbc_apps.errors import InputError, NotFound
+from zbc_apps.errors import InputError, NotFound, quoted
 from zbc_apps.games import parse_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import HeightRange, SealedBlock
@@ -13,11 +13,11 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.integers import MAX, check_integer
-from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.blocks import Block, check_bytes
 from zbc_apps.protocol.events import Event
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.queries import quotes
-from zbc_apps.queries.history import Bet, History, PoolPoint
+from zbc_apps.queries.history import Bet, History, PoolPoint, Status
 from zbc_apps.queries.quotes import PoolStatus, Quote
 from zbc_apps.queries.receipt_types import Receipt
 from zbc_apps.queries.receipts import receipt_for
@@ -79,18 +79,44 @@ class Reader:
 
     def bet(self, reference: int | bytes) -> Bet:
         """By app id or transaction hash."""
+        if type(reference) is not int:
+            check_bytes("a transaction hash", reference, 32)
         return self._history.find(reference)
 
     def receipt(self, reference: int | bytes) -> Receipt:
         return receipt_for(self._history, self.bet(reference))
 
     def bets(
-        self, account: bytes | None = None, *, first: int = 0, last: int = MAX, newest_first: bool = False
+        self,
+        account: bytes | None = None,
+        *,
+        first: int = 0,
+        last: int = MAX,
+        newest_first: bool = False,
+        status: str | None = None,
+        game: str | None = None,
+        token: int | None = None,
     ) -> Iterator[Bet]:
-        """The bets and paid no-ops mined from height `first` to `last`: everyone's, or one account's."""
+        """The bets and paid no-ops mined from height `first` to `last`: everyone's, or one account's.
+
+        The `pending` and `owed` ones are found without reading the history.
+        """
         if account is not None:
             check_account("account", account)
-        return self._history.bets(account, first, last, newest_first)
+        if status is not None and status not in list(Status):
+            raise InputError(f"status must be one of {', '.join(Status)}, not {quoted(status)}")
+        if type(first) is not int or type(last) is not int:
+            raise InputError(f"first and last must be integers, not {quoted(first)} and {quoted(last)}")
+        if status in (Status.PENDING, Status.OWED):
+            found = self._history.unsettled(Status(status), first, last, newest_first)
+        else:
+            found = self._history.bets(account, first, last, newest_first)
+        return (
+            bet
+            for bet in found
+            if account in (None, bet.account) and game in (None, bet.game) and token in (None, bet.token)
+            if status is None or bet.status == status
+        )
 
     def balances(self, account: bytes) -> dict[int, int]:
         """By token, in the built-in bank."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from zbc_apps.ledger.journal import Journal, Settled
-from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.pool_ledger import PoolLedger, marked
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.protocol.events import Event
 
@@ -52,7 +52,7 @@ class Committer:
         if changes := self.journal.changes:
             store = self._ledger.store
             self.journal = Journal(Overlay(store.view(), changes), self._ledger.genesis)
-            self._writing = self._writer.submit(store.prepare(changes)), self._unwritten
+            self._writing = self._writer.submit(store.prepare(marked(store, changes))), self._unwritten
             self._unwritten, self._bytes = [], 0
 
     def _finish_write(self) -> None:

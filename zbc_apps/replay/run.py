@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from zbc_apps.consensus.context import Context
-from zbc_apps.consensus.transition import apply_block, check_header, trust_seed, unsealed
-from zbc_apps.consensus.validator import HOSTS_OWN, Fault
+from zbc_apps.consensus.transition import apply_block, check_header, trust_seed, unsealed, verify_seed
+from zbc_apps.consensus.validator import HOSTS_OWN, Fault, inspect, trust_signature
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
 from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.pool_ledger import PoolLedger
@@ -48,6 +48,7 @@ class Replay:
     def _take(self, block: Block, verdicts: Verdicts | None) -> None:
         header = block.header
         if self._is_known(block):
+            self._check_held(block)
             self.skipped += 1
         elif self._holds(header):
             self._verify_trusted(block, verdicts)
@@ -70,6 +71,7 @@ class Replay:
         return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
 
     def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
+        journal.check_bank()
         settled = self._settle(journal, block, verdicts)
         journal.append(settled, self._trust)
         self._tip = settled.block
@@ -108,19 +110,25 @@ class Replay:
         parent = state.block(header.height - 1)
         verdicts = verdicts or self._ahead.check_now(block, parent.seed)
         check_header(header, parent, verdicts.is_proved)
-        solo = []
         for position, inspection in enumerate(verdicts.inspections):
             if isinstance(inspection, Fault):
                 raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
-            if inspection is not HOSTS_OWN:
-                solo.append(block.transactions[position])
-        # The hash is opaque, so it does not show that what was just checked is what was applied.
-        held = History(state, self._ledger.genesis).block(header.height)
-        if (unsealed(held.header), held.transactions, held.deposits) != (unsealed(header), solo, list(block.deposits)):
-            raise InputError(
-                f"block {header.height} has the hash of one that the ledger trusted, but other contents; "
-                "roll back below it, or replay into a new ledger",
-                height=header.height,
-            )
+        self._check_held(block)
         self._committer.journal.mark_verified(header.height, header.proof or b"")
         self.verified += 1
+
+    def _check_held(self, block: Block) -> None:
+        """A block's hash is opaque here, so it does not show that the file's block is the one that was applied."""
+        header, genesis, state = block.header, self._ledger.genesis, self._committer.journal.state
+        held, solo = History(state, genesis).block(header.height), list(block.transactions)
+        if solo != held.transactions:
+            games = genesis.rules_at(header.height).games
+            solo = [each for each in solo if inspect(each, games, trust_signature) is not HOSTS_OWN]
+        if (unsealed(held.header), held.transactions, held.deposits) != (unsealed(header), solo, list(block.deposits)):
+            raise InputError(
+                f"block {header.height} has the hash of one that the ledger holds, but other contents. "
+                "If the file is right, roll back below that block, or replay into a new ledger",
+                height=header.height,
+            )
+        if header.proof not in (None, held.header.proof) and not self._trust:
+            check_header(header, state.block(header.height - 1), verify_seed)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.kit import ALICE_NODE, EXTRA_GAMES, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import AppsError, Module, VerificationFailed
-from zbc_apps.audit.verify import verify_receipt
+from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.devnet.signing import Producer
 from zbc_apps.games import parse_ticket
 from zbc_apps.queries.receipts import draw_steps
