@@ -4,7 +4,7 @@ ZBC_APPS := $(BIN)/zbc-apps
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: demo serve test test-newest lint vectors bench kills load fuzz mutants wheel-check lock clean
+.PHONY: demo serve test test-newest lint vectors bench kills simulate load fuzz mutants wheel-check lock clean
 
 demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 	rm -rf build/demo && mkdir -p build/demo
@@ -40,9 +40,12 @@ load: $(READY) ## 50 clients place 10,000 bets on a devnet
 kills: $(DEV_READY) ## Kill a replay at 200 random moments
 	KILLS=200 $(BIN)/pytest tests/replay/test_kills.py -k random_kills -s
 
+simulate: $(READY) ## Run nodes through crashes, failed writes and damaged files, for SEEDS (first and last)
+	$(BIN)/python -m simulator $(or $(SEEDS),1 1000)
+
 fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
 	$(INSTALL) atheris
-	for target in transaction address chain snapshot; do \
+	for target in transaction address chain snapshot pipe; do \
 		$(BIN)/python -m fuzz.run $$target -max_total_time=$(or $(FUZZ_SECONDS),60) || exit 1; done
 
 mutants: $(READY) ## Count the mutants of the rules that the vectors catch

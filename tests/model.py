@@ -98,21 +98,21 @@ class Model:
         self.balances = None
         if genesis.balances is not None:
             self.balances = {(a, t): amount for a, held in genesis.balances.items() for t, amount in held.items()}
-        self.hashes, self.bets = [], []
+        self.hashes, self.bets, self.fees, self.deposited = [], [], 0, {}
         self.events = [(1, 0, token, amount) for token, amount in sorted(self.pools.items())]
         self.seal(genesis.hash)
 
     def after(self, block):
         model = copy.copy(self)
-        model.pools, model.balances, model.hashes, model.bets = copy.deepcopy(
-            (self.pools, self.balances, self.hashes, self.bets)
-        )
+        model.pools, model.balances = dict(self.pools), copy.copy(self.balances)
+        model.hashes, model.bets = list(self.hashes), [dict(bet) for bet in self.bets]
         model.height, model.events = self.height + 1, []
         for deposit in block.deposits:
             held = sum(amount for (_, token), amount in (model.balances or {}).items() if token == deposit.token)
             if deposit.amount <= 0 or model.pools.get(deposit.token, 0) + held + deposit.amount > MAX:
                 raise Invalid("bad_deposit")
             model.pools[deposit.token] = model.pools.get(deposit.token, 0) + deposit.amount
+            model.deposited = model.deposited | {deposit.token: model.deposited.get(deposit.token, 0) + deposit.amount}
             model.events.append((1, 0, deposit.token, deposit.amount))
         for transaction in block.transactions:
             model.transact(transaction, block.header.timestamp)
@@ -154,6 +154,7 @@ class Model:
             raise Invalid("duplicate_transaction")
         self.hashes.append(digest)
         self.move(head.sender, 0, -head.fee)
+        self.fees += head.fee
         game, token, stake, seats, size = struct.unpack("<BqqBH", head.body[:20].ljust(20, b"\xff"))
         game = self.games()[game]
         selection, rest = head.body[20:][: SELECTION_SIZES[game]], head.body[20 + SELECTION_SIZES[game] :]

@@ -64,7 +64,7 @@ def peak_megabytes_of_refusal(*arguments):
 
 
 def test_lists_nested_in_their_last_items_are_refused_in_little_memory(tmp_path):
-    level = b"\xdc\xff\xff" + b"\x90" * 65_534
+    level = b"\xdc\xff\xff" + b"\xe0" * 65_534
     (tmp_path / "bomb").write_bytes(gzip.compress(b"\x81\xa1a" + level * 400 + b"\x90"))
     assert peak_megabytes_of_refusal("replay", tmp_path / "bomb") < 200
 

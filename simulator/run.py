@@ -1,0 +1,198 @@
+"""One seed's run: the chain grows and forks, and every node follows it through whatever goes wrong."""
+
+import io
+import random
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+from simulator import damage, nodes
+from simulator.faults import BankFailure, Crash, Faults, FaultyDatabase
+from simulator.nodes import Node
+from simulator.world import Link, World
+from zbc_apps import ZBC, ErrorCode, InputError, StorageError
+from zbc_apps.ledger import leveldb
+from zbc_apps.ledger.binding import plyvel
+
+ROUNDS = 100
+_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
+
+class Violation(Exception):
+    """Something happened that the module promises cannot."""
+
+
+def simulate(seed: int) -> Counter[str]:
+    """What happened, by kind."""
+    counts = Counter[str]()
+    draw = random.Random(seed)
+    world, faults = World(random.Random(f"world {seed}"), counts), Faults(random.Random(f"faults {seed}"), counts)
+    kinds = [nodes.SharedBatchNode, nodes.SeparateStoreNode, nodes.ReleasedBankNode, nodes.PipeNode]
+    kinds += [nodes.BuiltInBankNode] * 2 * world.has_built_in_bank
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_IN_MEMORY))).resolve()
+        stack.enter_context(mock.patch.object(leveldb, "plyvel", SimpleNamespace(DB=partial(FaultyDatabase, faults))))
+        operators: list[Operator] = []
+        for number, kind in enumerate(kinds):
+            node = kind(scratch / str(number), world, faults)
+            stack.callback(node.stop)
+            operators.append(Operator(node, operators, random.Random(f"node {number} {seed}"), counts))
+        for _ in range(ROUNDS):
+            world.fork() if draw.random() < 0.08 else world.extend()
+            for operator in operators:
+                operator.take_turn()
+        for operator in operators:
+            operator.follow_the_chain(check=True)
+    return counts
+
+
+class Operator:
+    """Runs one node: restarts it, rebuilds it when it says that it is damaged, and checks it after every recovery."""
+
+    def __init__(self, node: Node, peers: list["Operator"], draw: random.Random, counts: Counter[str]) -> None:
+        self.node = node
+        self._world = node.world
+        self._peers = peers
+        self._draw = draw
+        self._counts = counts
+        self._needs_rebuilding = True
+        self._damage: damage.Damage | None = None
+        self._tip_before_damage = None
+
+    def take_turn(self) -> None:
+        chance = self._draw.random()
+        if chance < 0.035 and self._damage is None and self._is_one_block_behind():
+            self._damage_files()
+        elif 0.035 <= chance < 0.045:
+            self._needs_rebuilding = True
+        if chance < 0.9:  # otherwise it falls behind for a while
+            self.follow_the_chain(check=False)
+
+    def follow_the_chain(self, check: bool) -> None:
+        node = self.node
+        while True:
+            try:
+                if self._needs_rebuilding:
+                    self._rebuild()
+                if node.module is None:
+                    check = True
+                    self._start()
+                try:
+                    self._sync(self._world.height)
+                except BankFailure:
+                    check = True
+                    node.recover_from_bank_failure()
+                    self._sync(self._world.height)
+                return self._check(thoroughly=check)
+            except (Crash, BankFailure):
+                pass
+            except (StorageError, plyvel.Error) as error:
+                if "No space left" not in str(error) and "an earlier write failed" not in str(error):
+                    self._accept_damage(error)
+            except InputError as error:
+                if error.code != ErrorCode.ROLLBACK_TOO_DEEP:
+                    raise
+                self._counts["forks too deep to undo"] += 1
+                self._needs_rebuilding = True
+            node.stop()
+            node.faults.is_dead = False
+
+    def _is_one_block_behind(self) -> bool:
+        module, links = self.node.module, self._world.links
+        return module is not None and len(links) > 1 and module.tip.hash == links[-2].hash
+
+    def _start(self) -> None:
+        self.node.start()
+        before, self._tip_before_damage = self._tip_before_damage, None
+        if before and self._damage and self.node.module.tip != before:
+            # LevelDB opens a host's database before the module sees it, so there any last writes can go unnoticed.
+            if self.node.checks_its_own_files and not self._damage.may_lose_the_tail:
+                raise Violation(f"after {self._damage.name}, the ledger opened with a shorter history")
+            self._counts["lost tails"] += 1
+        if self._damage and not self._damage.may_show_later:
+            self._damage = None  # it has opened, so it must be whole
+
+    def _sync(self, target: int) -> None:
+        reader, world = self.node.module.read(), self._world
+        shared = min(reader.tip.height, target)
+        while reader.tip_at(shared).hash != world.link(shared).hash:
+            shared -= 1
+        if shared < reader.tip.height:
+            self.node.roll_back(shared)
+            self._counts["rollbacks"] += 1
+        for height in range(shared + 1, target + 1):
+            self.node.apply(world.link(height).block, trust=self._draw.random() < 0.9)
+            self._counts["node-blocks"] += 1
+
+    def _check(self, thoroughly: bool) -> None:
+        node, model = self.node, self.node.model(self._world.links[-1])
+        _expect("the root", node.module.tip.root, model.root)
+        if not thoroughly:
+            return
+        balances = {holding: amount for holding, amount in node.balances().items() if amount}
+        supply = Counter({pool.token: pool.balance for pool in node.module.read().pools()})
+        for (_, token), amount in balances.items():
+            supply[token] += amount
+        supply[ZBC] += model.fees * isinstance(node, nodes.BuiltInBankNode)
+        _expect("the supply", supply, Counter(self._world.banked_genesis.supply()) + Counter(model.deposited))
+        _expect("the balances", balances, {holding: amount for holding, amount in model.balances.items() if amount})
+        _expect("the audit", node.module.audit().mismatches, [])
+        self._counts["audits"] += 1
+
+    def _damage_files(self) -> None:
+        kinds = [kind for kind in damage.KINDS if self.node.survives_a_lost_tail or not kind.may_lose_the_tail]
+        kind = self._draw.choice(kinds)
+        self._settle_files()
+        tip = self.node.module.tip
+        self.node.stop()
+        if damage.inflict(kind, self.node.directory, self._draw):
+            self._damage, self._tip_before_damage = kind, tip
+            self._counts[kind.name] += 1
+
+    def _settle_files(self) -> None:
+        """LevelDB arranges its files on a thread of its own, so a seed alone would not repeat them. This leaves an old
+        table, a table that was just flushed, and a log with the latest block, on every run.
+        """
+        node, world = self.node, self._world
+        with node.faults.paused():
+            node.faults.databases[str(node.directory)].compact_range()
+            node.stop()
+            node.start()
+            self._sync(world.height - 1)
+            node.roll_back(world.height - 1)  # a write that changes nothing, so that there is something to flush
+            node.faults.databases[str(node.directory)].compact_range(start=b"\xff")  # only flushes the log
+            self._sync(world.height - (self._draw.random() < 0.2))
+
+    def _accept_damage(self, error: Exception) -> None:
+        if self._damage is None or (isinstance(error, StorageError) and "damaged" not in str(error)):
+            raise Violation(f"a ledger that opened as whole has failed: {error}") from error
+        self._counts["damage reported"] += 1
+        self._needs_rebuilding = True
+
+    def _rebuild(self) -> None:
+        link, snapshot = self._source()
+        self._damage = self._tip_before_damage = None
+        self.node.rebuild(link, snapshot)
+        self._needs_rebuilding = False
+        self._counts["snapshot syncs" if snapshot else "replays from the genesis"] += 1
+
+    def _source(self) -> tuple[Link, tuple[bytes, bytes] | None]:
+        """A sound peer's snapshot, where there is one on this branch."""
+        world = self._world
+        for peer in self._draw.sample(self._peers, 2):
+            module = peer.node.module
+            if peer is self or not module or peer._damage or peer.node.genesis != self.node.genesis:
+                continue
+            if module.tip.height <= world.height and module.tip.hash == world.link(module.tip.height).hash:
+                info = module.read().export_snapshot(stream := io.BytesIO())
+                return world.link(info.height), (stream.getvalue(), info.digest)
+        return world.links[0], None
+
+
+def _expect(what: str, found: object, right: object) -> None:
+    if found != right:
+        raise Violation(f"{what} is {found!r}, and should be {right!r}")
