@@ -10,7 +10,7 @@ from zbc_apps import ZBC, Block, Genesis, Rules
 from zbc_apps.crypto.signatures import Signer
 from zbc_apps.devnet.signing import Parent, Producer, sign_bet
 from zbc_apps.formats.chain_files import write_chain
-from zbc_apps.games import ZOOBC_GAMES
+from zbc_apps.games.catalogue import ZOOBC_GAMES
 from zbc_apps.primitives.amounts import COIN
 from zbc_apps.primitives.hashes import sha3
 

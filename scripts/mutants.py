@@ -18,7 +18,8 @@ from zbc_apps.host.inspector import available_cores
 
 BUILD = Path("build/mutants")
 FILES = [
-    *map(str, Path("zbc_apps/games").glob("*.py")),
+    # The other two find and fingerprint plug-ins, which no vector can ask another implementation to do.
+    *(str(path) for path in Path("zbc_apps/games").glob("*.py") if path.stem not in ("catalogue", "fingerprint")),
     *map(str, Path("zbc_apps/consensus").glob("*.py")),
     "zbc_apps/protocol/envelopes.py",
 ]
@@ -34,8 +35,8 @@ _EXCLUDED = [f"core/Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)", "core/R
 _RUN_VECTORS = """
 import sys
 from zbc_apps.conformance.vectors import load_cases, run_case, shipped_vectors
-hint = sys.argv[1]
-for case in sorted(load_cases(shipped_vectors()), key=lambda case: hint not in case.kind + case.name):
+hints = sys.argv[1:]
+for case in sorted(load_cases(shipped_vectors()), key=lambda case: [hint not in str(case[:3]) for hint in hints]):
     if run_case(case):
         sys.exit(1)
 """

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 import zbc_apps
-from zbc_apps import tools
+from zbc_apps import games, tools
 from zbc_apps.cli.main import commands
 from zbc_apps.pipe.session import Session
 from zbc_apps.server import api, pages
@@ -55,7 +55,7 @@ def _class(name: str, kind: type) -> Iterator[str]:
 
 
 def python_names() -> Iterator[str]:
-    for module in (zbc_apps, tools):
+    for module in (zbc_apps, tools, games):
         for name in module.__all__:
             value, full_name = getattr(module, name), f"{module.__name__}.{name}"
             yield full_name

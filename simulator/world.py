@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests import kit
 from tests.model import Invalid, Model
-from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, Upgrade
+from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, NoOp, Upgrade
 from zbc_apps.tools import Producer, Signer
 
 TRANSFER = struct.Struct("<I36s36sqq")
@@ -24,6 +24,7 @@ ALL_HOLDINGS = [
     for token in set(TOKENS)
 ]
 _ENVELOPES = ("gross", "net", "none")
+_LOSS_LIMITS = (0, 300, 2000, 10_000)
 _BETS = (
     *("coin heads", "crash 1.20", "crash 3", "dice over", "dice total 4", "roulette black", "slots", "lottery 3"),
     *("plinko 8 low", "andar-bahar 1-5", "aliquot linear 1.25"),
@@ -101,6 +102,9 @@ class World:
         self.links.append(link)
         self._counts["transfers"] += sum(map(is_transfer, block.transactions))
         self._counts["upgrades"] += any(each.height == self.height for each in self.genesis.upgrades)
+        self._counts["bets refused by the loss limit"] += sum(
+            (event[0], event[3]) == (EventKind.NOOP, NoOp.LOSS_LIMIT) for event in link.hosted.events
+        )
         self._counts["bets"] += sum(event[0] == EventKind.STAKE for event in link.hosted.events)
 
     def _transaction(self, now: int) -> bytes:
@@ -129,10 +133,14 @@ class World:
             Upgrade(height + draw.randint(21, 50), envelope=draw.choice(_ENVELOPES)),
             Upgrade(height + draw.randint(51, 80), cap_basis_points=draw.choice([100, 10_000])),
         ]
+        if draw.random() < 0.6:
+            heights = sorted({*draw.sample(range(height + 1, height + 100), 3)} - {each.height for each in upgrades})
+            upgrades += [Upgrade(at, loss_limit_basis_points=draw.choice(_LOSS_LIMITS)) for at in heights]
         return kit.genesis(
             pool={ZBC: draw.choice([500, 20_000, 10**10]), -3: 9000},
             balances={each.account: dict.fromkeys(TOKENS, draw.choice([0, 3000, 10**6, 10**6])) for each in BETTORS},
-            upgrades=upgrades,
+            upgrades=sorted(upgrades, key=lambda upgrade: upgrade.height),
+            loss_limit_basis_points=draw.choice([0, 0, *_LOSS_LIMITS]),
             height=height,
             envelope=draw.choice(_ENVELOPES),
             envelope_window=draw.randint(1, 12),

@@ -8,9 +8,9 @@ from zbc_apps.crypto import secp256k1
 from zbc_apps.crypto.signatures import Signer
 from zbc_apps.crypto.vrf import prove_seed
 from zbc_apps.devnet.signing import Producer, sign_transaction
-from zbc_apps.games import parse_ticket
 from zbc_apps.primitives.amounts import COIN
 from zbc_apps.primitives.hashes import keccak, sha3
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.create_app import CREATE_APP, CreateApp
 from zbc_apps.wire.transaction import Head, Tail, encode_transaction, signing_digest, transaction_id

@@ -94,7 +94,7 @@ class Model:
     def __init__(self, genesis):
         self.genesis = genesis
         self.height, self.root = genesis.height, genesis.genesis_hash
-        self.pools = dict(genesis.pool)
+        self.pools, self.base = dict(genesis.pool), dict(genesis.pool)
         self.balances = None
         if genesis.balances is not None:
             self.balances = {(a, t): amount for a, held in genesis.balances.items() for t, amount in held.items()}
@@ -106,12 +106,16 @@ class Model:
         model = copy.copy(self)
         model.pools, model.balances = dict(self.pools), copy.copy(self.balances)
         model.hashes, model.bets = list(self.hashes), [dict(bet) for bet in self.bets]
-        model.height, model.events = self.height + 1, []
+        model.height, model.events, model.base = self.height + 1, [], dict(self.base)
+        limits = (each.rule("loss_limit_basis_points") for each in (self, model))
+        if model.height % self.rule("envelope_window") == 0 or len(set(limits)) > 1:
+            model.base = {token: max(0, self.secured(token)) for token in self.pools}
         for deposit in block.deposits:
             held = sum(amount for (_, token), amount in (model.balances or {}).items() if token == deposit.token)
             if deposit.amount <= 0 or model.pools.get(deposit.token, 0) + held + deposit.amount > MAX:
                 raise Invalid("bad_deposit")
             model.pools[deposit.token] = model.pools.get(deposit.token, 0) + deposit.amount
+            model.base[deposit.token] = model.base.get(deposit.token, 0) + deposit.amount
             model.deposited = model.deposited | {deposit.token: model.deposited.get(deposit.token, 0) + deposit.amount}
             model.events.append((1, 0, deposit.token, deposit.amount))
         for transaction in block.transactions:
@@ -127,6 +131,11 @@ class Model:
 
     def rule(self, name):
         return [value for each in self.rules_so_far() if (value := getattr(each, name, None)) is not None][-1]
+
+    def secured(self, token):
+        bets = (bet for bet in self.bets if bet["token"] == token)
+        at_risk = sum(bet["reserve"] if bet["drawn"] is None else bet["won"] - bet["paid"] for bet in bets)
+        return self.pools.get(token, 0) - at_risk
 
     def games(self):
         games = {number: number for number in range(16, 22)}
@@ -162,12 +171,15 @@ class Model:
         rule = len(selection) == SELECTION_SIZES[game] and rule_for(game, selection)
         alone = seats == 1 and len(head.body) == 20 + size and len(head.recipient) == 4 and not tail.escrow
         pool = self.pools.get(token, 0)
+        reserve = stake * (200 if (game, selection[:1]) == (18, b"\1") else rule[0]) // 100 if rule else 0
+        limit, base = self.rule("loss_limit_basis_points"), self.base.get(token, 0)
         failures = [
             not (alone and rule and 1 <= plays <= 100),
             stake < plays,
             any(bet["id"] == app_id for bet in self.bets),
             bool(rule) and stake * rule[0] // 100 > pool * self.rule("cap_basis_points") // 10000,
             pool + stake > MAX,
+            limit > 0 and self.secured(token) + stake - reserve < base - base * limit // 10000,
         ]
         if any(failures):
             self.events.append((3, app_id, 0, failures.index(True) + 1))
@@ -177,7 +189,16 @@ class Model:
         self.events.append((2, app_id, token, stake))
         bet = {"id": app_id, "account": head.sender, "token": token, "stake": stake, "plays": plays, "pays": rule[1]}
         self.bets.append(
-            bet | {"game": game, "placed": self.height, "drawn": None, "won": 0, "paid": 0, "paid_at": None}
+            bet
+            | {
+                "game": game,
+                "reserve": reserve,
+                "placed": self.height,
+                "drawn": None,
+                "won": 0,
+                "paid": 0,
+                "paid_at": None,
+            }
         )
 
     def draw(self, header):

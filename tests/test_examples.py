@@ -9,7 +9,10 @@ from tests.kit import Chain, app_id
 def test_the_example_host_ends_a_forked_chain_at_the_root_of_a_straight_replay(ask, tmp_path):
     command = [sys.executable, PROJECT / "examples" / "host_node.py", tmp_path / "host"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines[:2] == ["left out: insufficient balance for the stake of 1500000000", "block 1: stake"]
+    assert lines[:2] == [
+        "left out: insufficient balance for the stake of 15.00 ZBC and the fee of 0.025 ZBC",
+        "block 1: stake",
+    ]
     assert sum(line.startswith("block 3: drawn") for line in lines) == 2
     replayed = ask("replay", tmp_path / "host" / "chain.jsonl")
     assert (replayed["height"], f"root {replayed['root']}") == (4, lines[-1])

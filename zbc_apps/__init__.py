@@ -1,6 +1,6 @@
 """Solo bets on the ZooBC blockchain.
 
-The names here and in `zbc_apps.tools` are the public surface; every other module is internal.
+The names here, in `zbc_apps.tools` and in `zbc_apps.games` are the public surface; every other module is internal.
 They load on first use, so that the command line starts quickly.
 """
 
@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from zbc_apps.protocol.envelopes import Envelope
     from zbc_apps.protocol.events import Event, EventKind, NoOp
     from zbc_apps.protocol.genesis import Genesis
-    from zbc_apps.protocol.parameters import Rules, Upgrade
+    from zbc_apps.protocol.parameters import PluginGame, Rules, Upgrade
     from zbc_apps.queries.history import Bet, Instalment, PoolPoint, Status
-    from zbc_apps.queries.quotes import PoolStatus, Quote
+    from zbc_apps.queries.quotes import LossLimit, PoolStatus, Quote
     from zbc_apps.queries.reader import Reader, Tip
     from zbc_apps.queries.receipt_types import Receipt
 
@@ -67,10 +67,12 @@ __all__ = [
     "InvalidBlock",
     "LedgerBusy",
     "LimitExceeded",
+    "LossLimit",
     "Mismatch",
     "Module",
     "NoOp",
     "NotFound",
+    "PluginGame",
     "PoolPoint",
     "PoolStatus",
     "Quote",
@@ -119,9 +121,9 @@ _NAMES_BY_MODULE = {
     "protocol.envelopes": ("Envelope",),
     "protocol.events": ("Event", "EventKind", "NoOp"),
     "protocol.genesis": ("Genesis",),
-    "protocol.parameters": ("Rules", "Upgrade"),
+    "protocol.parameters": ("PluginGame", "Rules", "Upgrade"),
     "queries.history": ("Bet", "Instalment", "PoolPoint", "Status"),
-    "queries.quotes": ("PoolStatus", "Quote"),
+    "queries.quotes": ("LossLimit", "PoolStatus", "Quote"),
     "queries.reader": ("Reader", "Tip"),
     "queries.receipt_types": ("Receipt",),
 }

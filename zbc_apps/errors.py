@@ -40,6 +40,7 @@ class ErrorCode(Name):
     DUPLICATE_APP_ID = auto()
     BET_TOO_LARGE = auto()
     POOL_OVERFLOW = auto()
+    LOSS_LIMIT = auto()
     # Only a mempool or a node refuses it.
     NOT_A_SOLO_BET = auto()
     FEE_TOO_LOW = auto()
@@ -54,6 +55,8 @@ class ErrorCode(Name):
     BANK_BEHIND = auto()
     BANK_AHEAD = auto()
     BATCH_MISUSED = auto()
+    UNKNOWN_GAME = auto()
+    GAME_MISMATCH = auto()
     # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
     RULES = auto()
     APP_TYPE = auto()

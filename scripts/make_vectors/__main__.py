@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from scripts.make_vectors import blocks, games, payouts, signatures, transactions
+from scripts.make_vectors import blocks, games, loss_limit, payouts, signatures, transactions
 from zbc_apps.conformance.vectors import SCHEMA_VERSION
 
 SUITES = {
@@ -24,6 +24,8 @@ SUITES = {
     "draw-timing": payouts.draw_timing,
     "envelopes": payouts.envelopes,
     "busy-chains": payouts.busy_chains,
+    "busy-chains-of-six-games": payouts.busy_chains_of_six_games,
+    "loss-limit": loss_limit.cases,
 }
 
 

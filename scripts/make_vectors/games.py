@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from scripts.make_vectors.recording import Case, simple_case
-from zbc_apps.games import GAMES, parse_ticket
 from zbc_apps.games.andar_bahar import BOOST_DRAWS, RACES
+from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.draw import WORDS, splitmix64
 from zbc_apps.primitives.hashes import sha512
 from zbc_apps.primitives.integers import MAX, MIN
+from zbc_apps.protocol.words import parse_ticket
 
 _SCATTERED = (WORDS - 1, *splitmix64(1, 24))
 
@@ -122,13 +123,15 @@ def _selections() -> Iterator[Case]:
         yield _params(game, params, valid=True)
     for bet, plays, params in (("coin tails", 1, "01"), ("slots", 2, "02"), ("crash 10", 100, "e80364")):
         yield simple_case(f"{bet}: params for {plays}", "params", "chosen", {"bet": bet, "plays": plays}, params=params)
-    for game in GAMES:
+    for game in BUILT_IN_GAMES:
         yield simple_case(f"{game}: every valid selection", "selections", "chosen", {"game": game})
 
 
 def pay_tables() -> Iterator[Case]:
-    published = [wager.name for game in ("dice", "coin", "slots") for wager in GAMES[game].wagers.values()]
+    published = [wager.name for game in ("dice", "coin", "slots") for wager in BUILT_IN_GAMES[game].wagers.values()]
     published += ["roulette red", "roulette black", "roulette 0", "lottery 7", "crash 1.01", "crash 10.00"]
-    chosen = [wager.name for game in ("plinko", "andar-bahar", "aliquot") for wager in GAMES[game].wagers.values()]
+    chosen = [
+        wager.name for game in ("plinko", "andar-bahar", "aliquot") for wager in BUILT_IN_GAMES[game].wagers.values()
+    ]
     for basis, bets in (("published", published), ("chosen", chosen)):
         yield from (simple_case(bet, "pay_table", basis, {"bet": bet}) for bet in bets)

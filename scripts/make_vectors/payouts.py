@@ -7,7 +7,8 @@ from scripts.make_vectors.recording import Case, Script
 from tests.kit import ALICE, ALICE_NODE, BOB, EXTRA_GAMES, HOUSE, HOUSE_KEY, POOL, RIVAL, app_id, bet, genesis
 from zbc_apps import ZBC, Deposit, Upgrade
 from zbc_apps.devnet.signing import Producer
-from zbc_apps.games import GAMES
+from zbc_apps.games import Game
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, ZOOBC_GAMES
 from zbc_apps.primitives.amounts import COIN
 from zbc_apps.wire.accounts import AccountType
 
@@ -128,12 +129,20 @@ def envelopes() -> Iterator[Case]:
 
 
 def busy_chains() -> Iterator[Case]:
+    return _busy_chains("all nine games", list(BUILT_IN_GAMES.values()), EXTRA_GAMES)
+
+
+def busy_chains_of_six_games() -> Iterator[Case]:
+    return _busy_chains("ZooBC's six games", list(ZOOBC_GAMES.values()), {})
+
+
+def _busy_chains(name: str, choices: list[Game], extra_games: dict[str, int]) -> Iterator[Case]:
     for envelope, window in (("gross", 2), ("net", 3), ("net", 7), ("none", 5)):
         draw = random.Random(f"{envelope} {window}")
-        start = genesis({ZBC: POOL, -3: POOL}, envelope=envelope, envelope_window=window, extra_games=EXTRA_GAMES)
-        chain = Script(f"all nine games under {envelope}, with a window of {window}", start)
+        start = genesis({ZBC: POOL, -3: POOL}, envelope=envelope, envelope_window=window, extra_games=extra_games)
+        chain = Script(f"{name} under {envelope}, with a window of {window}", start)
         for height in range(24):
-            games = [draw.choice(list(GAMES.values())) for _ in range(draw.randrange(5))]
+            games = [draw.choice(choices) for _ in range(draw.randrange(5))]
             bets = [
                 bet(
                     draw.choice(list(game.wagers.values())).name,

@@ -4,9 +4,9 @@ from typing import Any
 
 from tests.kit import NOW, Chain, genesis
 from zbc_apps import Block, Genesis, Module
-from zbc_apps.conformance.vectors import compute
 from zbc_apps.formats.chain_records import block_record, genesis_record
 from zbc_apps.formats.values import Fields
+from zbc_apps.pipe.compute import compute
 from zbc_apps.pipe.session import Session
 
 Case = dict[str, Any]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import base58
 from btclib_secp256k1 import dsa, keys
 
 from scripts.make_vectors.recording import Case, simple_case
@@ -9,7 +10,7 @@ from tests.kit import ALICE, BOB, FEE, GENESIS_HASH, NOW, app, bet, flip, with_h
 from zbc_apps.crypto import secp256k1, vrf
 from zbc_apps.crypto.curve25519 import ED25519
 from zbc_apps.crypto.signatures import Signer, scheme_of
-from zbc_apps.primitives.hashes import hash160, sha3, sha256
+from zbc_apps.primitives.hashes import blake2b, hash160, sha3, sha256
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.address import format_address, zoobc_text
 from zbc_apps.wire.create_app import CREATE_APP
@@ -73,11 +74,16 @@ def _malleable() -> Iterator[Case]:
     hybrid = bytes([6 + uncompressed[-1] % 2]) + uncompressed[1:]
     for name, public_key, valid, basis in (
         ("an uncompressed", uncompressed, True, "published"),
-        ("a hybrid", hybrid, False, "chosen"),
+        ("a hybrid", hybrid, True, "published"),
+        ("a hybrid, with the wrong parity,", bytes([hybrid[0] ^ 1]) + hybrid[1:], False, "published"),
     ):
         unsigned = _unsigned(AccountType.P2PKH.account(hash160(public_key)))
         r_and_s = dsa.sign(sha256(sha256(signing_digest(GENESIS_HASH, unsigned))), _KEY, compact=True)
         yield _signature(f"bitcoin: {name} key", unsigned + b"\x41\x00" + public_key + r_and_s, valid, basis)
+    # With the identity as the key, R = s * B for any message. The top bit of s marks a signature as sr25519's.
+    base_point = bytes.fromhex("e2f2ae0a6abc4e71a884a961c500515f58e30b6aa582dd8db6a65945e08d2d76")
+    forged = base_point + (1 + 2**255).to_bytes(32, "little")
+    yield _signature("sr25519: the all-zero key", _unsigned(AccountType.POLKADOT.account(bytes(32))) + forged, False)
 
 
 def proofs() -> Iterator[Case]:
@@ -123,3 +129,13 @@ def addresses() -> Iterator[Case]:
     yield case("zbc: the checksum of another prefix", "ZNK" + text[3:], valid=False)
     yield case("zbc: a group missing", text[:-9], valid=False)
     yield case("forty hex digits without 0x", "00" * 20, valid=False)
+    for network, is_valid in (
+        (b"\x3f", True),
+        (b"\x40\x01", True),
+        (b"\x7f\xff", True),
+        (b"\x40", False),
+        (b"\xc8", False),
+    ):
+        text = base58.b58encode(network + _KEY + blake2b(b"SS58PRE" + network + _KEY, 64)[:2]).decode()
+        intended = {"account": AccountType.POLKADOT.account(_KEY).hex()} if is_valid else {"valid": False}
+        yield case(f"ss58: the network {network.hex()}", text, **intended)

@@ -7,7 +7,7 @@ from tests.kit import ALICE_NODE, EXTRA_GAMES, RIVAL, Chain, app_id, bet, genesi
 from zbc_apps import AppsError, Module, VerificationFailed
 from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.devnet.signing import Producer
-from zbc_apps.games import parse_ticket
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.queries.receipts import draw_steps
 
 

@@ -1,15 +1,17 @@
+import json
 import re
 import shlex
 import sys
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
 from scripts.make_vectors.__main__ import write_vectors
-from tests.commands import PROJECT, ZBC_APPS
+from tests.commands import PROJECT, ZBC_APPS, write_lines
 from tests.model import Model
 from zbc_apps import NoOp
-from zbc_apps.conformance.vectors import load_cases, run_case
+from zbc_apps.conformance.vectors import load_cases, needs_only_zoobcs_rules, run_case
 from zbc_apps.formats.chain_records import read_block_record, read_genesis_record
 
 VECTORS = PROJECT / "vectors"
@@ -107,3 +109,50 @@ def test_a_broken_implementation_fails_and_never_hangs(ask, program, cause):
     report = ask("vectors", "run", VECTORS / "reorganisations.json", "--against", command, "--timeout", 3, status=10)
     assert report["failed"] == 4
     assert cause in report["failures"][0]["cause"]
+
+
+ONLY_THE_DRAW = """
+import json, sys
+from zbc_apps.pipe.session import Session
+for request in map(json.loads, sys.stdin):
+    is_known = request.get("kind") in ("draw", "splitmix64")
+    print(json.dumps(Session(None).handle(request) if is_known else {other}), flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    "other", ['{"success": False, "code": "unsupported"}', '{"success": False, "error_class": "usage"}']
+)
+def test_a_program_that_has_only_the_draw_passes_its_cases_and_skips_the_rest(ask, tmp_path, other):
+    against = "--against", shlex.join([sys.executable, "-c", ONLY_THE_DRAW.format(other=other)])
+    report = ask("vectors", "run", *against, "--kind", "draw", "--kind", "play", "--junit", tmp_path / "junit.xml")
+    kinds = Counter(case.kind for case in CASES)
+    assert (report["passed"], report["failed"], report["skipped"]) == (kinds["draw"], 0, kinds["play"])
+    assert len(list(ElementTree.parse(tmp_path / "junit.xml").iter("skipped"))) == kinds["play"]
+    assert "every case was skipped" in ask("vectors", "run", *against, "--kind", "vrf", status=10)["error"]
+
+
+def test_every_kind_without_a_chain_runs_over_the_pipe(ask):
+    kinds = [f"--kind={kind}" for kind in {case.kind for case in CASES} - {"chain"}]
+    report = ask("vectors", "run", *kinds, "--against", shlex.join([*ZBC_APPS, "pipe"]))
+    assert (report["passed"], report["skipped"]) == (sum(case.kind != "chain" for case in CASES), 0)
+
+
+def test_the_six_games_suite_has_busy_chains_and_nothing_else():
+    chosen = [case for case in CASES if needs_only_zoobcs_rules(case)]
+    assert [case.name[:17] for case in chosen if case.suite.startswith("busy")] == ["ZooBC's six games"] * 4
+    assert not re.search("plinko|aliquot|andar|loss_limit", str([case.fields.values for case in chosen]))
+
+
+def test_cases_are_chosen_by_game_and_by_name(ask):
+    slots = [case for case in CASES if case.kind == "play" and case.fields.values["input"]["game"] == "slots"]
+    assert ask("vectors", "run", "--game", "slots", "--kind", "play")["passed"] == len(slots)
+    assert ask("vectors", "run", "--name", "SS58: the network")["passed"] == 5
+
+
+def test_a_wrong_event_is_reported_before_the_root_that_follows_from_it(ask, tmp_path):
+    document = json.loads((VECTORS / "draw-timing.json").read_text())
+    expected = next(step["expect"] for step in document["cases"][0]["steps"] if step["expect"].get("events"))
+    expected["root"], expected["events"][0]["amount"] = "00" * 32, "1"
+    (failure,) = ask("vectors", "run", write_lines(tmp_path / "v.json", [document]), status=10)["failures"]
+    assert "events[0].amount" in failure["cause"]

@@ -60,12 +60,24 @@ class LedgerMachine(RuleBasedStateMachine):
         window=st.integers(1, 6),
         delay=st.integers(2, 3),
         cap=st.sampled_from([500, 10_000]),
+        limits=st.tuples(*[st.sampled_from([0, 0, 500, 10_000])] * 2),
     )
-    def open(self, pool, funds, height, envelopes, window, delay, cap):
+    def open(self, pool, funds, height, envelopes, window, delay, cap, limits):
         balances = funds and {signer.account: {ZBC: funds, -3: funds} for signer in (ALICE, BOB)}
         rules = {"envelope": envelopes[0], "envelope_window": window, "resolve_delay": delay, "cap_basis_points": cap}
-        upgrades = [Upgrade(height + 2, extra_games=EXTRA_GAMES), Upgrade(height + 7, envelope=envelopes[1])]
-        start = genesis({ZBC: pool, -3: 9000}, balances, upgrades, height, rollback_depth=4, **rules)
+        upgrades = [
+            Upgrade(height + 2, extra_games=EXTRA_GAMES),
+            Upgrade(height + 7, envelope=envelopes[1], loss_limit_basis_points=limits[1]),
+        ]
+        start = genesis(
+            {ZBC: pool, -3: 9000},
+            balances,
+            upgrades,
+            height,
+            rollback_depth=4,
+            loss_limit_basis_points=limits[0],
+            **rules,
+        )
         self.directory = tempfile.mkdtemp(dir=self.scratch)
         self.chain, self.models, self.floor = Chain(start, self.directory), [Model(start)], height
 

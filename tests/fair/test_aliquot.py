@@ -9,8 +9,8 @@ import pytest
 from tests.commands import start
 from zbc_apps import InputError
 from zbc_apps.fair.aliquot_table import Table
-from zbc_apps.games import parse_ticket
 from zbc_apps.games.aliquot import credit, quote
+from zbc_apps.protocol.words import parse_ticket
 
 
 def test_the_fraction_carries():

@@ -8,14 +8,16 @@ from hypothesis import strategies as st
 
 from tests import model
 from zbc_apps import InputError
-from zbc_apps.games import GAMES, ZOOBC_GAMES, parse_ticket, read_ticket
 from zbc_apps.games.andar_bahar import BOOST_DRAWS, RACES, deal
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, ZOOBC_GAMES
 from zbc_apps.games.crash import crash_point
 from zbc_apps.games.draw import WORDS, splitmix64, splitmix64_in_lanes
+from zbc_apps.games.tickets import read_ticket
 from zbc_apps.odds.exact import Odds
+from zbc_apps.protocol.words import parse_ticket
 
 WORD = st.integers(0, WORDS - 1)
-ALL_WAGERS = [wager for game in GAMES.values() for wager in game.wagers.values()]
+ALL_WAGERS = [wager for game in BUILT_IN_GAMES.values() for wager in game.wagers.values()]
 
 
 def enumerated_return(wager, words, stake=100):
@@ -44,12 +46,12 @@ def test_splitmix64_in_lanes_equals_the_plain_loop(state, count):
     ],
 )
 def test_the_house_edge_by_enumeration(game, outcomes, edge):
-    for wager in GAMES[game].wagers.values():
+    for wager in BUILT_IN_GAMES[game].wagers.values():
         assert enumerated_return(wager, range(outcomes)) == Odds.of(wager).rtp == 1 - edge
 
 
 def test_the_house_edge_of_every_crash_target_by_counting_winning_words():
-    for wager in GAMES["crash"].wagers.values():
+    for wager in BUILT_IN_GAMES["crash"].wagers.values():
         lowest = wager.lowest_winning_word
         assert crash_point(lowest - 1) < wager.target == crash_point(lowest)
         assert wager.winnings(100, [lowest - 1, lowest]) == wager.target
@@ -66,7 +68,7 @@ def test_andar_bahars_odds_by_enumerating_its_independent_digits():
     races = Counter(deal(word).cards for word in range(RACES))
     boosts = [deal(RACES * digits + digits % RACES).boosts for digits in range(BOOST_DRAWS)]
     assert all(len(each) == 2 for each in boosts)
-    for wager in GAMES["andar-bahar"].wagers.values():
+    for wager in BUILT_IN_GAMES["andar-bahar"].wagers.values():
         unboosted = sum(
             count * deal(0)._replace(cards=cards, boosts={}).multiplier(wager.bet) for cards, count in races.items()
         )
@@ -76,7 +78,7 @@ def test_andar_bahars_odds_by_enumerating_its_independent_digits():
 
 
 def test_aliquot_returns_97_percent_under_every_weight_and_policy():
-    for wager in GAMES["aliquot"].wagers.values():
+    for wager in BUILT_IN_GAMES["aliquot"].wagers.values():
         assert enumerated_return(wager, range(4096)) == Odds.of(wager).rtp == Fraction(97, 100)
 
 
@@ -95,7 +97,10 @@ def test_the_six_games_agree_with_the_naive_model(app_type, selection, word):
 
 
 @given(
-    st.sampled_from(list(GAMES.values())), st.data(), st.lists(WORD, min_size=1, max_size=100), st.integers(0, 10**12)
+    st.sampled_from(list(BUILT_IN_GAMES.values())),
+    st.data(),
+    st.lists(WORD, min_size=1, max_size=100),
+    st.integers(0, 10**12),
 )
 def test_no_bet_wins_more_than_the_cap_allowed_for(game, data, words, play_stake):
     wager = data.draw(st.sampled_from(list(game.wagers.values())))

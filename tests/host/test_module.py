@@ -8,7 +8,7 @@ import pytest
 
 import zbc_apps
 from tests.banks import DictBank
-from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, Chain, app_id, bet, flip, genesis, twins
+from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, Chain, app, app_id, bet, flip, genesis, signed, twins
 from zbc_apps import (
     ZBC,
     HostDatabase,
@@ -305,3 +305,25 @@ def test_each_status_lists_the_same_bets_as_a_scan(generated, status):
         if scanned and block.header.height > 10:
             return
     pytest.fail("the chain has no such bet")
+
+
+@pytest.mark.parametrize(
+    ("transaction", "text"),
+    [
+        (signed(app()._replace(seats=2)), "it has 2 seats"),
+        (signed(app()._replace(params=b"")), "it has no params"),
+        (signed(app()._replace(params=b"\7")), "07, which is no selection of coin"),
+        (signed(app()._replace(params=b"\0\0")), "number of plays"),
+        (bet(recipient=BOB.account), "it has a recipient"),
+        (bet(token=5), "unknown token"),
+        (bet(stake=POOL), "bet too large for the apps pool. The most that this bet may stake now is 25.25252525 ZBC"),
+        (bet(stake=2, plays=3), "The least that it may be is 0.00000003 ZBC"),
+        (bet(stake=20 * COIN), "insufficient balance for the stake of 20.00 ZBC and the fee of 0.025 ZBC"),
+        (bet(timestamp=0), "to 1970-01-01 01:00:00 UTC, and the time is 2023-11-14 22:13:20 UTC"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_names_its_cause_in_a_bettors_words(transaction, text):
+    with pytest.raises(Refused) as caught:
+        Chain(bank=DictBank(alice=20 * COIN)).module.check(transaction, NOW)
+    assert text in str(caught.value)

@@ -6,12 +6,12 @@ from math import comb
 
 import pytest
 
-from zbc_apps.games import parse_ticket
 from zbc_apps.games.aliquot import _score_totals
 from zbc_apps.games.andar_bahar import BUCKETS, RACES
 from zbc_apps.games.crash import crash_point
 from zbc_apps.odds.exact import Odds
 from zbc_apps.odds.session import session_odds
+from zbc_apps.protocol.words import parse_ticket
 
 
 def odds_of(bet):

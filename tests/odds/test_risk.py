@@ -6,29 +6,29 @@ import pytest
 
 from tests.kit import HOUSE_KEY, POOL, Chain, app_id, bet, genesis
 from zbc_apps.crypto.vrf import prove_seed
-from zbc_apps.games import parse_ticket
 from zbc_apps.odds.simulation import Arrivals, Pools
 from zbc_apps.primitives.amounts import COIN
+from zbc_apps.protocol.words import parse_ticket
 
 BLOCKS, PLACES, TRIALS = 60, 4, 3
 
 
 @pytest.mark.parametrize("envelope", ["gross", "net", "none"])
-@pytest.mark.parametrize("window", [1, 5, 5760])
-def test_the_simulation_equals_the_real_module_on_the_same_draws(envelope, window):
-    start = genesis(envelope=envelope, envelope_window=window, cap_basis_points=9000)
+@pytest.mark.parametrize(("window", "limit"), [(1, 0), (5, 0), (5760, 0), (1, 2000), (7, 5000)])
+def test_the_simulation_equals_the_real_module_on_the_same_draws(envelope, window, limit):
+    start = genesis(envelope=envelope, envelope_window=window, cap_basis_points=9000, loss_limit_basis_points=limit)
     seeds, draw = [start.seed], random.Random(window)
     for _ in range(BLOCKS + 2):
         seeds.append(prove_seed(HOUSE_KEY, seeds[-1])[0])
     chains, pools = [Chain(start) for _ in range(TRIALS)], Pools(POOL, start.rules, TRIALS, BLOCKS)
     for height in range(1, BLOCKS + 1):
-        columns = np.ones((5, PLACES, TRIALS), np.int64)
+        columns = np.ones((6, PLACES, TRIALS), np.int64)
         columns[1] = 0
         for trial, chain in enumerate(chains):
             transactions = []
             for place in range(draw.randrange(PLACES + 1)):
                 words, stake = (
-                    draw.choice(["coin heads", "dice lucky 7", "slots", "crash 7.77"]),
+                    draw.choice(["coin heads", "dice lucky 7", "slots", "crash 7.77", "roulette red"]),
                     draw.randrange(1, 150 * COIN),
                 )
                 transactions.append(transaction := bet(words, stake))
@@ -38,6 +38,7 @@ def test_the_simulation_equals_the_real_module_on_the_same_draws(envelope, windo
                     app_id(transaction),
                     stake,
                     ticket.wager.cap_multiplier,
+                    ticket.wager.top_multiplier,
                     *payout.as_integer_ratio(),
                 )
             chain.add(*transactions)
@@ -88,3 +89,22 @@ def test_maximum_bets_under_a_loose_cap_ruin_the_pool(ask, cli):
 )
 def test_a_senseless_scenario_is_refused(ask, flags):
     assert ask("risk", *flags, status=2)["error_class"] == "usage"
+
+
+def test_a_bettor_who_compounds_the_cap_gives_a_result_and_the_loss_limit_stops_it(ask):
+    arguments = (
+        "risk",
+        "--traffic",
+        200,
+        "--bet",
+        "coin heads:max",
+        "--blocks",
+        30,
+        "--trials",
+        20,
+        "--envelope",
+        "none",
+    )
+    assert ask(*arguments)["drawdown"]["mean"] > 0.5
+    assert ask(*arguments, "--loss-limit", 2000, "--ruin-level", 0.799)["ruin"]["mean"] == 0
+    assert "trials" in ask("risk", "--trials", 5_000_000, "--blocks", 2, status=2)["error"]

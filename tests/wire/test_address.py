@@ -1,9 +1,13 @@
+import base58
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.kit import BOB
 from zbc_apps import InputError
 from zbc_apps.crypto.signatures import Signer
+from zbc_apps.formats import values
+from zbc_apps.primitives.hashes import blake2b
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, is_account
 from zbc_apps.wire.address import format_address, parse_address, zoobc_text
 
@@ -42,3 +46,24 @@ def test_zoobcs_keys_and_foreign_addresses(shared_json):
     for vector in keys["foreign_accounts"]["accounts"]:
         account = parse_address(vector["address"])
         assert (account[0], format_address(account)) == (vector["account_type"], vector["address"])
+
+
+def test_an_ss58_address_with_an_unknown_network_is_refused_when_typed_and_still_read_from_a_file():
+    prefixed = b"\xc8" + bytes(range(32))
+    text = base58.b58encode(prefixed + blake2b(b"SS58PRE" + prefixed, 64)[:2]).decode()
+    with pytest.raises(InputError):
+        parse_address(text)
+    assert values.account(text)[4:] == bytes(range(32))
+
+
+def test_a_typo_in_a_mixed_case_ethereum_address_is_found_on_request():
+    text = format_address(BOB.account)
+    typo = text[:-1] + ("0" if text[-1] != "0" else "1")
+    assert (
+        parse_address(f"\u200b{text}\ufeff", check_case=True)
+        == parse_address(text.lower(), check_case=True)
+        == BOB.account
+    )
+    assert parse_address(typo) != BOB.account
+    with pytest.raises(InputError, match="checksum"):
+        parse_address(typo, check_case=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 INVARIANTS = {
     "roots": "each block follows its parent, and its root follows from its events",
     "cap": "each placed bet was within the cap, and each bet refused as too large was not",
+    "loss_limit": "each placed bet was within any loss limit, and each bet refused for it was not",
     "draws": "each bet is drawn once, when due, for the winnings that the seed gives",
     "envelope": "each block paid all that was owed, or else exactly its budget",
     "pool_balance": "each pool = deposits + stakes - payouts",

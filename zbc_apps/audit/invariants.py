@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 from zbc_apps.audit.findings import Audit, Findings
 from zbc_apps.audit.indexes import IndexCheck
-from zbc_apps.audit.tally import Tally
+from zbc_apps.audit.tally import Tally, reserve_of
 from zbc_apps.audit.tip import TipCheck
 from zbc_apps.consensus.envelope import allowance
+from zbc_apps.consensus.loss_limit import floor_of
 from zbc_apps.consensus.root import next_root
 from zbc_apps.consensus.validator import Candidate, is_within_cap
-from zbc_apps.games import read_ticket
+from zbc_apps.games.tickets import read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import SealedBlock, Sighting
 from zbc_apps.ledger.state import State
@@ -81,6 +82,8 @@ class _Run:
                 self.expect("pool_balance", f"the stake of {subject}", staked, (bet.token, bet.stake))
             if placed or event.amount == NoOp.BET_TOO_LARGE:
                 self.expect("cap", f"whether {subject} is within the cap", placed, self.is_within_cap(height, bet))
+            if placed or event.amount == NoOp.LOSS_LIMIT:
+                self.expect("loss_limit", f"whether {subject} is within the limit", placed, self.has_room(height, bet))
             self.indexes.expect(schema.SIGHTINGS, Sighting(height, position, placed), bet.app_id)
             positions[bet.sender].append(position)
             self.tally.count_transaction(height, bet, placed)
@@ -90,6 +93,13 @@ class _Run:
     def is_within_cap(self, height: int, bet: Candidate) -> bool:
         ticket, rules = read_ticket(bet.game, bet.params), self.genesis.rules_at(height)
         return ticket is not None and is_within_cap(ticket.wager, bet.stake, self.tally.pools[bet.token], rules)
+
+    def has_room(self, height: int, bet: Candidate) -> bool:
+        if not (limit := self.genesis.rules_at(height).loss_limit_basis_points):
+            return True
+        return self.tally.secured(bet.token) + bet.stake - reserve_of(bet) >= floor_of(
+            self.tally.base[bet.token], limit
+        )
 
     def check_draw(self, block: SealedBlock, event: Event) -> None:
         entry = self.tally.unsettled.get(event.app_id)

@@ -7,7 +7,9 @@ not with the chain.
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from zbc_apps.consensus.loss_limit import period_start, reserve
 from zbc_apps.consensus.validator import Candidate
+from zbc_apps.games.tickets import read_ticket
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
@@ -19,10 +21,16 @@ class Unsettled:
 
     bet: Candidate
     due: int
+    reserve: int
     drawn_at: int | None = None
     winnings: int = 0
     paid: int = 0
     paid_at: int = 0
+
+
+def reserve_of(bet: Candidate) -> int:
+    ticket = read_ticket(bet.game, bet.params)
+    return reserve(ticket.wager, bet.stake) if ticket else 0
 
 
 class Window:
@@ -44,12 +52,14 @@ class Tally:
     def __init__(self, genesis: Genesis) -> None:
         self.pools, self.owed, self.deposits = Counter[int](), Counter[int](), Counter[int]()
         """All three by token."""
+        self.reserved, self.base = Counter[int](), Counter[int]()
+        """The loss limit's, by token."""
         self.fees = 0
         self.unsettled: dict[int, Unsettled] = {}
         self.window_stakes, self.window_paid = Window(), Window()
         self.balances = Counter[tuple[bytes, int]]()
         self._has_bank = genesis.balances is not None
-        self._rules = genesis.rules
+        self._genesis, self._rules = genesis, genesis.rules
         for account, amounts in (genesis.balances or {}).items():
             for token, amount in amounts.items():
                 self._move(account, token, amount)
@@ -57,8 +67,14 @@ class Tally:
     def start_block(self, height: int) -> None:
         for window in (self.window_stakes, self.window_paid):
             window.drop(height - self._rules.envelope_window)
+        if self._genesis.rules_at(height).loss_limit_basis_points and period_start(self._genesis, height) == height:
+            self.base = Counter({token: max(0, self.secured(token)) for token in self.pools})
+
+    def secured(self, token: int) -> int:
+        return self.pools[token] - self.owed[token] - self.reserved[token]
 
     def count_deposit(self, event: Event) -> None:
+        self.base[event.token] += event.amount
         self.pools[event.token] += event.amount
         self.deposits[event.token] += event.amount
 
@@ -68,7 +84,8 @@ class Tally:
         if placed:
             self._move(bet.sender, bet.token, -bet.stake)
             self.pools[bet.token] += bet.stake
-            self.unsettled[bet.app_id] = Unsettled(bet, height + self._rules.resolve_delay)
+            self.unsettled[bet.app_id] = entry = Unsettled(bet, height + self._rules.resolve_delay, reserve_of(bet))
+            self.reserved[bet.token] += entry.reserve
             self.window_stakes.add(height, bet.token, bet.stake)
 
     def count_draw(self, height: int, event: Event) -> None:
@@ -76,7 +93,9 @@ class Tally:
         if entry := self.unsettled.get(event.app_id):
             if event.kind is EventKind.DEFERRED:
                 entry.due += 1
-            elif event.amount:
+                return
+            self.reserved[event.token] -= entry.reserve
+            if event.amount:
                 entry.drawn_at, entry.winnings = height, event.amount
             else:
                 del self.unsettled[event.app_id]

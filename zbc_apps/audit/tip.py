@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from zbc_apps.audit.findings import Findings
 from zbc_apps.audit.tally import Tally
+from zbc_apps.consensus.loss_limit import period_start
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, OpenBet
 from zbc_apps.ledger.state import State
@@ -29,6 +30,7 @@ class TipCheck:
         self.check_open_bets()
         self.check_window()
         self.check_supply()
+        self.check_loss_limit()
         reachable = range(self.state.require(schema.FLOOR) + 1, self.state.tip.height + 1)
         undoable = {key_integer(key): 1 for key, _ in self.state.scan(schema.UNDO)}
         self.expect_each("undo", "the undo records of block", undoable, dict.fromkeys(reachable, 1))
@@ -78,6 +80,20 @@ class TipCheck:
             counted = {(at, token): each for at, amounts in window.by_height.items() for token, each in amounts.items()}
             self.expect_each("window", f"the window's {name} at (height, token)", stored, counted)
             self.expect_pools("window", f"window_{name}", window.by_token)
+
+    def check_loss_limit(self) -> None:
+        """A token's stored base is that of the last period in which anything happened to it."""
+        height, stored = (
+            self.state.tip.height,
+            {key_integer(key): each for key, each in self.state.scan(schema.EXPOSURES)},
+        )
+        is_on = self.genesis.rules_at(height).loss_limit_basis_points > 0
+        reserved = {token: each.reserved for token, each in stored.items()}
+        self.expect_each("loss_limit", "the reserves in token", reserved, self.tally.reserved if is_on else {})
+        for token, each in stored.items():
+            is_current = each.period == period_start(self.genesis, height)
+            base = each.base if is_current else max(0, self.tally.secured(token))
+            self.expect("loss_limit", f"the base of token {token}", base, self.tally.base[token])
 
     def check_supply(self) -> None:
         stored = {(key[1:-8].hex(), key_integer(key)): amount for key, amount in self.state.scan(schema.BALANCES)}

@@ -20,13 +20,14 @@ from zbc_apps.protocol.genesis import Genesis
 @click.option("--blocks", type=click.IntRange(0, 10**9), default=100, show_default=True)
 @click.option("--bets", type=click.IntRange(0, BLOCK_ITEMS), default=10, show_default=True, help="In each block.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same arguments give the same bytes.")
+@options.loss_limit_option
 @reporting
-def generate(chain: str, blocks: int, bets: int, seed: int) -> Report:
+def generate(chain: str, blocks: int, bets: int, seed: int, loss_limit: int) -> Report:
     """Write a signed, valid devnet chain.
 
     It is JSON Lines, or msgpack if the name has .msgpack; gzipped if it ends in .gz; `-` is standard output.
     """
-    generator = ChainGenerator(seed)
+    generator = ChainGenerator(seed, loss_limit)
     return _write(chain, generator.genesis, generator.blocks(blocks, bets), blocks)
 
 

@@ -12,7 +12,6 @@ import click
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, reporting, table, wants_json
 from zbc_apps.formats.replies import BET_COLUMNS, AnyJson, BetJson, bet_json
-from zbc_apps.games import GAMES
 from zbc_apps.host.module import Module
 from zbc_apps.odds.realised import realised_returns
 from zbc_apps.primitives.amounts import format_amount, format_token
@@ -30,7 +29,7 @@ _account_option = click.option("--account", type=options.ACCOUNT, help="Only thi
 @click.command()
 @options.ledger_option
 @_account_option
-@click.option("--game", type=click.Choice(list(GAMES), case_sensitive=False))
+@click.option("--game", type=options.GameName())
 @click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
 @click.option("--height", type=options.INTEGER, help="Only those placed in this block.")
 @_from_option

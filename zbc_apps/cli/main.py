@@ -1,6 +1,7 @@
 """The table of commands, and the one place where an error becomes a message and an exit code."""
 
 import importlib
+import keyword
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from zbc_apps.errors import AppsError, InputError
 COMMANDS = {
     "replay": ("replay", "Apply a chain file to a ledger."),
     "generate": ("chains", "Write a signed devnet chain."),
+    "import": ("importing", "Turn a node's tables into a chain file."),
     "export": ("chains", "Write a ledger's blocks as a chain file."),
     "rollback": ("ledger", "Undo the blocks above a height."),
     "audit": ("ledger", "Recompute every invariant of a ledger."),
@@ -29,6 +31,7 @@ COMMANDS = {
     "vectors": ("vectors", "Run conformance vectors."),
     "pipe": ("hosting", "Serve a host in any language over standard input and output."),
     "serve": ("hosting", "Run a devnet node and bet explorer."),
+    "games": ("games", "List the built-in and installed games, or check one."),
     "odds": ("odds", "Show exact odds."),
     "risk": ("risk", "Simulate the risk to a pool."),
     "fair": ("fair", "Verify other casinos' crash, Plinko and Andar Bahar results."),
@@ -45,7 +48,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"zbc_apps.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
+        module = importlib.import_module(f"zbc_apps.cli.{COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -13,10 +13,11 @@ from zbc_apps.errors import InputError
 from zbc_apps.fair.crash_schemes import SCHEMES, find_scheme
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.source import read_text
-from zbc_apps.games import GAMES, find_game, parse_ticket
+from zbc_apps.games.catalogue import all_games
 from zbc_apps.games.game import Chance, Game, hundredths
 from zbc_apps.odds.exact import Odds
 from zbc_apps.odds.pasted import plinko_table_odds
+from zbc_apps.protocol.words import find_game, is_a_games_name, parse_ticket
 
 _MOST_ROWS = 40
 
@@ -36,9 +37,11 @@ def odds(words: tuple[str, ...], plays: int | None, pasted: str | None, scheme: 
         return _bet_report(plinko_table_odds(read_text("-", limit=2**16) if pasted == "-" else pasted), plays)
     if scheme is not None:
         return _bet_report(_scheme_odds(name, find_scheme(scheme)), plays)
-    games = [find_game(name)] if words else list(GAMES.values())
-    if len(games) == 1 and (name.lower().replace(" ", "-") != games[0].name or len(games[0].wagers) == 1):
-        return _bet_report(Odds.of(parse_ticket(name).wager), plays)
+    games = [find_game(name)] if words else list(all_games().values())
+    if words and not is_a_games_name(name):
+        return _bet_report(Odds.of(parse_ticket(name).wager, games[0].name), plays)
+    if words and len(wagers := list(games[0].wagers.values())) == 1:
+        return _bet_report(Odds.of(wagers[0], games[0].name), plays)
     if plays is not None:
         raise InputError("--plays needs one bet, such as `odds coin heads --plays 100`")
     return _table_report(games)
@@ -106,7 +109,7 @@ def _table_report(games: Sequence[Game]) -> Report:
     rows: list[tuple[str, ...]] = [("Bet", "Return", "", "Edge", "Deviation", "Top prize", "Once in")]
     notes = []
     for game in games:
-        prices = [Odds.of(wager) for wager in game.wagers.values()]
+        prices = [Odds.of(wager, game.name) for wager in game.wagers.values()]
         summary["bets"] += [
             {key: value for key, value in price.to_json().items() if key != "outcomes"} for price in prices
         ]

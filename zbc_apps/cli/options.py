@@ -7,6 +7,8 @@ import click
 
 from zbc_apps.errors import InputError
 from zbc_apps.formats import values
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
+from zbc_apps.wire.address import parse_address, tidy
 
 NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
 """Context settings under which `-52` is an argument, not an option."""
@@ -33,18 +35,37 @@ def _directory(value: str) -> str:
 
 
 def _bet_reference(value: str) -> int | bytes:
+    value = tidy(value).removeprefix("'")  # as a cell of `bets --format csv` has it
     return values.sized_data(32)(value) if len(value.strip()) >= 32 else values.integer(value)
+
+
+class GameName(click.Choice):  # type: ignore[type-arg]
+    """A built-in game, or an installed one, which is looked for only if need be."""
+
+    def __init__(self) -> None:
+        super().__init__(list(BUILT_IN_GAMES), case_sensitive=False)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_plugin = value not in BUILT_IN_GAMES and value in all_games()
+        return value if is_plugin else super().convert(value, param, ctx)
 
 
 INTEGER = Parsed("integer", values.int64)
 HASH = Parsed("hex", values.sized_data(32))
 SEED = Parsed("hex", values.sized_data(64))
-ACCOUNT = Parsed("address", values.account)
+ACCOUNT = Parsed("address", parse_address)
 DIRECTORY = Parsed("dir", _directory)
 BET_REFERENCE = Parsed("id", _bet_reference)
 
 ledger_option = click.option("--db", type=DIRECTORY, required=True, help="The ledger's directory.")
 no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")
+loss_limit_option = click.option(
+    "--loss-limit",
+    type=click.IntRange(0, 10_000),
+    default=0,
+    metavar="BASIS_POINTS",
+    help="The most that a pool can lose in a period; 2000 is a fifth. By default there is no limit.",
+)
 token_option = click.option("--token", type=INTEGER, default=0, help="The token's id; by default 0, ZBC.")
 plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
 bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)

@@ -9,6 +9,7 @@ import click
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
+from zbc_apps.errors import ErrorCode
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.payload import parse_payload, read_transaction
 from zbc_apps.formats.replies import Json, pools_json, quote_json
@@ -52,6 +53,15 @@ def pool_lines(status: Json) -> Iterator[str]:
         )
     yield ""
     yield from table(rows, "<>>>>><>")
+    for token, each in status["pools"].items():
+        if limit := each.get("loss_limit"):
+            floor, room = (format_amount(int(limit[key]), int(token)) for key in ("floor", "room"))
+            yield ""
+            yield (
+                f"Loss limit of {limit['basis_points'] / 100:g}% in {format_token(int(token))}, "
+                f"in the period from block {limit['period_start']}:"
+            )
+            yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
     for warning in pool_warnings(status):
         yield from ("", f"Warning: {warning}.")
 
@@ -100,7 +110,8 @@ def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, db:
     def money(key: str) -> str:
         return format_amount(int(answer[key]), token)
 
-    rows = [("Bet", answer["name"]), ("Largest stake", money("max_stake"))]
+    limited = ", under the loss limit" if answer.get("limited_by") == ErrorCode.LOSS_LIMIT else ""
+    rows = [("Bet", answer["name"]), ("Largest stake", money("max_stake") + limited)]
     rows.append(("Stake", money("stake") + ("" if answer["allowed"] else " (would be refused)")))
     if plays > 1:
         rows.append(

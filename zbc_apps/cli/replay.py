@@ -11,8 +11,8 @@ from typing import BinaryIO
 import click
 
 from zbc_apps.cli import options
-from zbc_apps.cli.output import Report, labelled, progress, reporting
-from zbc_apps.cli.queries import pool_lines
+from zbc_apps.cli.output import Report, labelled, progress, reporting, table
+from zbc_apps.cli.queries import pool_lines, pool_warnings
 from zbc_apps.cli.story import tell_story
 from zbc_apps.conformance.recorded import Divergence, Recording
 from zbc_apps.errors import InputError, VerificationFailed
@@ -29,6 +29,7 @@ from zbc_apps.protocol.events import Event
 from zbc_apps.queries.reader import Reader
 from zbc_apps.replay.ahead import CheckAhead
 from zbc_apps.replay.committer import OnCommit
+from zbc_apps.replay.noops import NoOpCount
 from zbc_apps.replay.run import Replay
 from zbc_apps.replay.workers import collect_garbage_rarely
 
@@ -88,11 +89,12 @@ def replay(
 
         reader = Reader(ledger.state(), ledger.genesis)
         status = {**pools_json(reader), "applied": run.applied, "skipped": run.skipped, "verified": run.verified}
-        lines = [_summary(run, trust), "", *pool_lines(status)]
+        status |= {"noops": run.noops.by_game, "warnings": [*pool_warnings(status), *run.noops.warnings()]}
+        lines = [_summary(run, trust), "", *pool_lines(status), *_noop_lines(run.noops)]
         if recording:
             start = ledger.genesis.height if ledger.created else run.first_applied or ledger.genesis.height
             if divergence := recording.first_divergence(reader, start, expect_heights):
-                return _report_divergence(status, divergence)
+                return _report_divergence(status, divergence, recording.tally(reader, expect_heights), run.noops)
             lines += ["", f"The replay agrees with {expect}."]
     if expect_root is not None and expect_root.hex() != status["root"]:
         return Report(status, lines, VerificationFailed(f"the root is {status['root']}, not {expect_root.hex()}"))
@@ -139,11 +141,25 @@ def _summary(run: Replay, trust: bool) -> str:
     return f"Applied {run.applied:,} blocks {checks}{held}{verified}."
 
 
-def _report_divergence(status: dict[str, object], divergence: Divergence) -> Report:
+def _noop_lines(noops: NoOpCount) -> list[str]:
+    rows = [
+        (game, reason, f"{n:,}") for game, reasons in sorted(noops.by_game.items()) for reason, n in reasons.items()
+    ]
+    lines = ["", *table([("Game", "No-op", "Count"), *rows], "<<>")] if rows else []
+    return lines + [line for warning in noops.warnings() for line in ("", f"Warning: {warning}.")]
+
+
+def _report_divergence(
+    status: dict[str, object], divergence: Divergence, tally: dict[str, dict[str, int]], noops: NoOpCount
+) -> Report:
     cause, recorded, replayed, receipt = divergence
     lines = labelled(("Recorded", json.dumps(recorded)), ("Replayed", json.dumps(replayed)))
     if receipt:
         lines += ["", *tell_story(receipt)]
+    rows = [(game, f"{counts['compared']:,}", f"{counts['differ']:,}") for game, counts in tally.items()]
+    lines += ["", *table([("Game", "Compared", "Differ"), *rows], "<>>"), *_noop_lines(noops)]
     heights = [side["height"] for side in (recorded, replayed) if side and "height" in side]
     failure = VerificationFailed(f"first difference: {cause}", height=min(heights, default=None))
-    return Report(status | {"recorded": recorded, "replayed": replayed, "receipt": receipt}, lines, failure)
+    return Report(
+        status | {"recorded": recorded, "replayed": replayed, "receipt": receipt, "differences": tally}, lines, failure
+    )

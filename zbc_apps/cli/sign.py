@@ -16,6 +16,7 @@ from zbc_apps.devnet.signing import sign_bet
 from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, Refused
 from zbc_apps.formats import values
 from zbc_apps.formats.chain_files import read_genesis
+from zbc_apps.formats.chain_records import read_rules
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.payload import transaction_payload
 from zbc_apps.formats.replies import Json
@@ -129,11 +130,8 @@ def _find_chain(genesis: str | None, db: str | None, api: str | None) -> _Chain:
     if api is not None:
         with located(api):
             info, latest = Fields(Api(api).get("node/info")), Fields(Api(api).get("blocks/latest"))
-            min_fee = info.optional("min_fee", values.int64)  # only `zbc-apps serve` gives this and extra_games
-            rules = Rules(
-                min_fee=Rules().min_fee if min_fee is None else min_fee,
-                extra_games=info.optional("extra_games", values.map_of(values.word, values.integer)) or {},
-            )
+            # Only `zbc-apps serve` gives these.
+            rules = read_rules({name: info.values.get(name) for name in ("min_fee", "extra_games", "plugin_games")})
             return _Chain(info.get("genesis_hash", values.sized_data(32)), rules, latest.get("timestamp", values.int64))
     if genesis is None:
         with Module(db) as module:

@@ -9,9 +9,9 @@ from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.errors import InputError
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.stream import only_record, read_file
-from zbc_apps.games import parse_ticket
 from zbc_apps.primitives.amounts import format_amount, parse_amount
 from zbc_apps.primitives.integers import check_integer
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.queries.receipts import draw_steps
 
 
@@ -47,9 +47,9 @@ def verify(
     amount = check_integer("the stake, in atomic units,", parse_amount(stake, token), plays)
     steps, winnings = draw_steps(ticket, amount, seed, app_id), ticket.winnings(amount, seed, app_id)
     assumed = ["the seed is that of the bet's draw block, and the app id, bet and stake are as given"]
-    lines = [f"{ticket.wager.name} wins {format_amount(winnings, token)}", "", *labelled(*draw_rows(steps))]
+    lines = [f"{ticket.name} wins {format_amount(winnings, token)}", "", *labelled(*draw_rows(steps))]
     lines += ["", *plays_table(steps, token), "", f"Assumed: {assumed[0]}."]
-    return Report({"winnings": str(winnings), "bet": ticket.wager.name, "draw": steps, "assumed": assumed}, lines)
+    return Report({"winnings": str(winnings), "bet": ticket.name, "draw": steps, "assumed": assumed}, lines)
 
 
 def _check_receipt(path: str, seed: bytes | None) -> Report:

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from zbc_apps.conformance.vectors import Send
 from zbc_apps.errors import InputError, VerificationFailed, quoted
@@ -35,10 +35,29 @@ class Peer:
         self._timeout = timeout
         self._has_replied = False
         self._gave_up = False
+        self._shared = ExitStack()
+        self._send: Send | None = None
 
     @contextmanager
-    def connect(self) -> Iterator[Send]:
-        """A new process for each case, so that each starts with no ledger."""
+    def connect(self, fresh: bool) -> Iterator[Send]:
+        """A chain case gets a process of its own, so that it starts with no ledger. The other cases share one."""
+        if fresh:
+            with self._start() as send:
+                yield send
+            return
+        self._send = self._send or self._shared.enter_context(self._start())
+        try:
+            yield self._send
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._send = None
+        self._shared.close()
+
+    @contextmanager
+    def _start(self) -> Iterator[Send]:
         if self._gave_up:
             raise Unresponsive("not run: the command timed out before its first reply")
         try:
@@ -62,7 +81,7 @@ class Peer:
         """Writes and reads under one deadline, as a stuck peer can block either."""
         if process.stdin is None or process.stdout is None:
             raise Unresponsive("the command has no pipes")
-        unsent, reply = json.dumps(request).encode() + b"\n", b""
+        unsent, reply = json.dumps(request, default=str).encode() + b"\n", b""
         deadline = time.monotonic() + self._timeout
         os.set_blocking(process.stdin.fileno(), False)
         with selectors.DefaultSelector() as selector:
@@ -78,6 +97,8 @@ class Peer:
                     elif not (unsent := _write(key.fd, unsent)):
                         selector.unregister(process.stdin)
         self._has_replied = True
+        if reply.strip().strip(b'"') == b"unsupported":
+            return {"unsupported": True}
         with located("its reply"):
             return dict(Fields(parse_json(reply)).values)
 

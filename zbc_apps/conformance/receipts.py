@@ -13,9 +13,10 @@ from zbc_apps.formats.compare import first_difference
 from zbc_apps.formats.payload import read_transaction
 from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
-from zbc_apps.games import ZOOBC_GAMES
+from zbc_apps.games.catalogue import ZOOBC_GAMES
 from zbc_apps.protocol.events import NoOp
-from zbc_apps.protocol.parameters import Rules
+from zbc_apps.protocol.genesis import require_games
+from zbc_apps.protocol.parameters import PluginGame, Rules
 from zbc_apps.queries.history import Instalment
 from zbc_apps.queries.receipt_types import Receipt
 from zbc_apps.queries.receipts import RECEIPT_VERSION, DrawBlock, Facts, write_receipt
@@ -52,12 +53,17 @@ def _read_facts(fields: Fields) -> Facts:
         raise InputError("this is not a receipt: receipt_version is missing. `zbc-apps bet ID --json` prints one")
     if (version := fields.get("receipt_version", values.integer)) != RECEIPT_VERSION:
         raise InputError(f"the receipt has version {version}, and this release reads {RECEIPT_VERSION}")
-    app_type, game = fields.get("app_type", values.integer), fields.get("game", values.word)
+    app_type, game = fields.get("app_type", values.integer), fields.get("game", values.text).strip()
+    fingerprint = fields.optional("fingerprint", values.text)
     try:
-        extra_games = {} if app_type in ZOOBC_GAMES else {game: app_type}
-        rules = Rules(resolve_delay=fields.get("resolve_delay", values.integer), extra_games=extra_games)
+        rules = Rules(
+            resolve_delay=fields.get("resolve_delay", values.integer),
+            extra_games={} if fingerprint or app_type in ZOOBC_GAMES else {game.lower(): app_type},
+            plugin_games={app_type: PluginGame(game, fingerprint)} if fingerprint else {},
+        )
     except InputError as error:
         raise _inconsistent(ErrorCode.RULES, str(error)) from None
+    require_games(rules)
     genesis_hash = fields.get("genesis_hash", values.sized_data(32))
     transaction = fields.get("transaction", read_transaction)
     bet = inspect(transaction, {app_type: rules.games[app_type]}, partial(is_signed_for, genesis_hash))
@@ -78,6 +84,7 @@ def _read_facts(fields: Fields) -> Facts:
         deferrals=fields.optional("deferrals", values.list_of(values.int64)) or [],
         draw=fields.optional("draw", _read_draw),
         instalments=fields.optional("instalments", values.list_of(_read_instalment)) or [],
+        fingerprint=rules.plugin_games[app_type].fingerprint if fingerprint else None,
     )
 
 
@@ -163,7 +170,7 @@ def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
     assumed = [f"the transaction is in block {facts.height} of the chain whose genesis is {facts.genesis_hash.hex()}"]
     if facts.resolve_delay != Rules().resolve_delay:
         assumed.append(f"that chain draws after {facts.resolve_delay} blocks")
-    if facts.app_type not in ZOOBC_GAMES:
+    if facts.fingerprint or facts.app_type not in ZOOBC_GAMES:
         assumed.append(f"app type {facts.app_type} is {facts.bet.game} on that chain")
     if facts.noop not in (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL):
         assumed.append(f"the pool and the earlier bets made it {facts.noop.code if facts.noop else 'admissible'}")

@@ -1,7 +1,9 @@
 """Comparing a ledger with the events or payouts that a node recorded."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -60,6 +62,31 @@ class Recording:
                 return _divergence(reader, f"{record.place}: {difference}", record.value, replayed)
         return None
 
+    def tally(self, reader: Reader, heights: tuple[int, int] | None) -> dict[str, dict[str, int]]:
+        """By game: how many records were `compared`, and how many `differ`.
+
+        Payments are left out unless the file has nothing else, as one wrong draw shifts every later instalment.
+        """
+        replayed_at = lru_cache(maxsize=1)(partial(_events_by_bet, reader))
+        tally: dict[str, dict[str, int]] = defaultdict(lambda: {"compared": 0, "differ": 0})
+        for _, record in self._records():
+            kind = record.get("event")
+            if kind == "deposit" or (kind == "paid" and self._kinds != {"paid"}):
+                continue
+            if kind is None:
+                differs = _payout_difference(reader, record)[0] is not None
+            elif heights is None or heights[0] <= record["height"] <= heights[1]:
+                replayed = replayed_at(record["height"]).get((kind, record["app_id"]))
+                differs = replayed is None or first_difference(record, replayed, "stated") is not None
+            else:
+                continue
+            game = "unknown"
+            with suppress(NotFound):
+                game = reader.bet(int(record["app_id"])).game
+            tally[game]["compared"] += 1
+            tally[game]["differ"] += differs
+        return dict(sorted(tally.items()))
+
     def _records(self) -> Iterator[Record]:
         for place, value in read_file(self.path):
             with located(place):
@@ -101,15 +128,29 @@ def _decimal(value: Any) -> str:
     return str(values.int64(value))
 
 
+def _events_by_bet(reader: Reader, height: int) -> dict[tuple[str, str | None], Json]:
+    try:
+        events = [event.to_json(height) for event in reader.events(height)]
+    except NotFound:
+        return {}
+    return {(event["event"], event.get("app_id")): dict(event) for event in events}
+
+
 def _compare_payout(reader: Reader, place: str, recorded: Json) -> Divergence | None:
+    cause, replayed = _payout_difference(reader, recorded)
+    return _divergence(reader, f"{place}: {cause}", recorded, replayed) if cause else None
+
+
+def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json | None]:
+    """How the record differs, if it does; and the replay's own."""
     try:
         bet = reader.bet(int(recorded["app_id"]))
     except NotFound:
-        return Divergence(f"{place}: the replay has no bet with this app id", recorded, None, None)
+        return "the replay has no bet with this app id", None
     winnings = None if bet.status == "pending" else str(bet.winnings)
     replayed = {"app_id": str(bet.app_id), "payout": winnings, "winnings": winnings, "paid": str(bet.paid)}
     difference = first_difference(recorded, replayed, "stated")
-    return _divergence(reader, f"{place}: {difference}", recorded, replayed) if difference else None
+    return (str(difference) if difference else None), replayed
 
 
 def _divergence(reader: Reader, cause: str, recorded: Json | None, replayed: Json | None) -> Divergence:

@@ -3,29 +3,34 @@
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, check_room, judge
 from zbc_apps.errors import ErrorCode, Refused
-from zbc_apps.games import Ticket
+from zbc_apps.games.tickets import Ticket, read_ticket
+from zbc_apps.ledger import schema
 from zbc_apps.primitives.integers import MAX
+from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
 
-NOOP_REASONS = {
-    NoOp.MALFORMED_BET: "it is not a solo bet: that has one seat, a valid selection, 1 to 100 plays, "
-    "nothing after its params, no recipient and no escrow",
-    NoOp.STAKE_TOO_SMALL: "the stake is less than one atomic unit a play",
-    NoOp.DUPLICATE_APP_ID: "another bet already has its app id",
-    NoOp.BET_TOO_LARGE: "bet too large for the apps pool",
-    NoOp.POOL_OVERFLOW: "the stake would take the pool past the largest amount",
-}
 
-
-def admit(context: Context, inspection: Inspection, now: int) -> tuple[Candidate, Ticket]:
+def admit(context: Context, transaction: bytes, inspection: Inspection, now: int) -> tuple[Candidate, Ticket]:
     if inspection is HOSTS_OWN:
         raise Refused("the transaction is not a solo bet on one of this chain's games", code=ErrorCode.NOT_A_SOLO_BET)
     if isinstance(inspection, Fault):
         raise inspection.refusal()
     verdict = judge(context, inspection, now, context.rules.min_fee)
     if not isinstance(verdict, Ticket):
-        raise Refused(NOOP_REASONS[verdict], code=verdict.code)
+        raise _explain(context, transaction, inspection, verdict)
     return inspection, verdict
+
+
+def _explain(context: Context, transaction: bytes, bet: Candidate, reason: NoOp) -> Refused:
+    ticket = read_ticket(bet.game, bet.params)
+    if ticket is None:
+        return refusals.malformed(transaction, bet.game)
+    if reason is NoOp.DUPLICATE_APP_ID:
+        return Refused(refusals.NOOP_REASONS[reason], code=reason.code)
+    if reason is NoOp.STAKE_TOO_SMALL:
+        return refusals.too_small(ticket.smallest_stake, bet.token)
+    has_pool = bool(context.state.pools[bet.token].balance or context.state.before.get(schema.POOLS, bet.token))
+    return refusals.no_room(reason, bet.token, largest_stake(context, ticket, bet.token), has_pool)
 
 
 def largest_stake(context: Context, ticket: Ticket, token: int) -> int:

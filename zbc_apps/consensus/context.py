@@ -1,5 +1,6 @@
 """What every rule is given."""
 
+from zbc_apps.consensus import loss_limit
 from zbc_apps.ledger.bank import Balances
 from zbc_apps.ledger.funds import BuiltInFunds, Funds, HostFunds, UnlimitedFunds
 from zbc_apps.ledger.store import View
@@ -14,6 +15,7 @@ class Context:
         self.genesis = genesis
         self.rules = genesis.rules_at(height)
         self.state = WorkingState(view, height)
+        self.loss_limit = loss_limit.start_block(self.state, genesis)
         self.fees = 0
         """What the block's solo transactions have paid so far, in ZBC."""
         self.funds: Funds

@@ -6,8 +6,6 @@ from operator import attrgetter
 
 from zbc_apps.consensus import envelope, pool
 from zbc_apps.consensus.context import Context
-from zbc_apps.errors import StorageError
-from zbc_apps.games import Ticket, read_ticket
 from zbc_apps.ledger.records import OpenBet
 from zbc_apps.protocol.blocks import Header
 from zbc_apps.protocol.events import Event, EventKind
@@ -27,7 +25,7 @@ def draw_due_bets(context: Context, header: Header) -> Wins:
             state.due[header.height + 1].append(bet)
             state.events.append(Event(EventKind.DEFERRED, app_id, token, 0, account))
             continue
-        winnings = ticket_of(bet).winnings(bet.stake, header.seed, app_id)
+        winnings = bet.ticket().winnings(bet.stake, header.seed, app_id)
         pool.close_bet(context, bet, winnings)
         state.events.append(Event(EventKind.DRAWN, app_id, token, winnings, account))
         if winnings:
@@ -54,9 +52,3 @@ def pay_winners(context: Context, wins: Wins) -> None:
             pool.pay_win(context, bet, winnings, amount)
             budget -= amount
     state.indebted[()] = [token for token in tokens if state.pools[token].debts]
-
-
-def ticket_of(bet: OpenBet) -> Ticket:
-    if (ticket := read_ticket(bet.game, bet.params)) is None:
-        raise StorageError.damage(f"open bet {bet.app_id} has no valid selection")
-    return ticket

@@ -2,6 +2,7 @@
 
 from zbc_apps.consensus import envelope
 from zbc_apps.consensus.context import Context
+from zbc_apps.consensus.loss_limit import reserve
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, OpenBet
 from zbc_apps.protocol.events import Event, EventKind
@@ -9,15 +10,21 @@ from zbc_apps.protocol.events import Event, EventKind
 
 def deposit(context: Context, token: int, amount: int) -> None:
     context.state.pools[token].balance += amount
+    if context.loss_limit:
+        context.loss_limit.add(token, deposit=amount)
     context.state.events.append(Event(EventKind.DEPOSIT, 0, token, amount))
 
 
-def take_stake(context: Context, token: int, stake: int) -> None:
-    pool = context.state.pools[token]
-    pool.balance += stake
+def open_bet(context: Context, bet: OpenBet) -> None:
+    """The stake joins the pool, and the bet waits for its draw."""
+    state, pool = context.state, context.state.pools[bet.token]
+    pool.balance += bet.stake
     pool.open_bets += 1
-    pool.open_stakes += stake
-    envelope.count(context, context.state.height, token, stakes=stake)
+    pool.open_stakes += bet.stake
+    envelope.count(context, state.height, bet.token, stakes=bet.stake)
+    if context.loss_limit:
+        context.loss_limit.add(bet.token, reserved=reserve(bet.ticket().wager, bet.stake))
+    state.due[state.height + context.rules.resolve_delay].append(bet)
 
 
 def close_bet(context: Context, bet: OpenBet, winnings: int) -> None:
@@ -26,6 +33,8 @@ def close_bet(context: Context, bet: OpenBet, winnings: int) -> None:
     pool.open_bets -= 1
     pool.open_stakes -= bet.stake
     pool.owed += winnings
+    if context.loss_limit:
+        context.loss_limit.add(bet.token, reserved=-reserve(bet.ticket().wager, bet.stake))
 
 
 def pay_win(context: Context, bet: OpenBet, winnings: int, amount: int) -> None:

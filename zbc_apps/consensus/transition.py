@@ -9,7 +9,7 @@ from zbc_apps.consensus.root import seal
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, judge
 from zbc_apps.crypto import vrf
 from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
-from zbc_apps.games import Ticket
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
@@ -107,9 +107,7 @@ def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict:
     context.fees += bet.fee
     if isinstance(verdict, Ticket):
         context.funds.add(bet.sender, bet.token, -bet.stake)
-        pool.take_stake(context, bet.token, bet.stake)
-        open_bet = OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b"")
-        state.due[state.height + context.rules.resolve_delay].append(open_bet)
+        pool.open_bet(context, OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b""))
         event = Event(EventKind.STAKE, bet.app_id, bet.token, bet.stake, bet.sender)
     else:
         event = Event(EventKind.NOOP, bet.app_id, 0, verdict.value, bet.sender)

@@ -12,11 +12,12 @@ from typing import Final, NamedTuple
 from zbc_apps.consensus.context import Context
 from zbc_apps.crypto.signatures import verify_signature
 from zbc_apps.errors import ErrorCode, Refused
-from zbc_apps.games import Ticket, read_ticket
 from zbc_apps.games.game import Wager
+from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.primitives.integers import MAX
+from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
@@ -107,22 +108,16 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
     """The ticket of a bet to place, or why it is a paid no-op. Raises `Refused` if no block may carry it."""
     state, funds = context.state, context.funds
     if not is_timely(bet, now):
-        raise Refused(
-            f"the transaction is valid from {bet.timestamp - CLOCK_DRIFT} to {bet.timestamp + bet.lifetime}, "
-            f"and the time is {now}",
-            code=ErrorCode.EXPIRED_TRANSACTION,
-        )
+        raise refusals.expired(bet.timestamp - CLOCK_DRIFT, bet.timestamp + bet.lifetime, now)
     id_is_taken = False
     for sighting in state.sightings[bet.app_id]:
         if sha3(state.transaction_at(sighting)) == bet.hash:
-            raise Refused(
-                f"the transaction is already in block {sighting.height}", code=ErrorCode.DUPLICATE_TRANSACTION
-            )
+            raise refusals.duplicate(sighting.height)
         id_is_taken |= sighting.placed
     if bet.fee < min_fee:
-        raise Refused(f"fee too low: {bet.fee} is under the minimum of {min_fee}", code=ErrorCode.FEE_TOO_LOW)
+        raise refusals.fee_too_low(bet.fee, min_fee)
     if not funds.covers(bet.sender, ZBC, bet.fee):
-        raise Refused(f"insufficient balance for the fee of {bet.fee}", code=ErrorCode.INSUFFICIENT_BALANCE)
+        raise refusals.cannot_pay_fee(bet.fee)
 
     ticket = check_form(bet)
     if not isinstance(ticket, Ticket):
@@ -133,7 +128,7 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
         return excess
 
     if not funds.covers(bet.sender, bet.token, bet.stake + (bet.fee if bet.token == ZBC else 0)):
-        raise Refused(f"insufficient balance for the stake of {bet.stake}", code=ErrorCode.INSUFFICIENT_BALANCE)
+        raise refusals.cannot_pay_stake(bet.stake, bet.token, bet.fee)
     return ticket
 
 
@@ -158,6 +153,8 @@ def check_room(context: Context, wager: Wager, token: int, stake: int) -> NoOp |
         return NoOp.BET_TOO_LARGE
     if balance + stake > MAX:
         return NoOp.POOL_OVERFLOW
+    if context.loss_limit and not context.loss_limit.allows(token, wager, stake):
+        return NoOp.LOSS_LIMIT
     return None
 
 

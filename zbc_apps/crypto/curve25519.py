@@ -65,6 +65,8 @@ class Sr25519:
         return bytes(sr25519.sign(sr25519.pair_from_seed(key), digest))
 
     def verify(self, payload: bytes, digest: bytes, signature: bytes) -> bool:
+        if not any(payload):  # the identity, for which anyone can sign
+            return False
         try:
             return len(signature) == _SIGNATURE_SIZE and bool(sr25519.verify(signature, digest, payload))
         except ValueError:

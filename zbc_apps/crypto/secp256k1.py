@@ -5,7 +5,6 @@ from btclib_secp256k1 import dsa, keys, recovery, ssa, xonly
 from zbc_apps.primitives.hashes import hash160, keccak, sha256
 
 ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-_SEC1_SIZES = {b"\x02": 33, b"\x03": 33, b"\x04": 65}
 _FIRST_V = 27
 
 
@@ -46,9 +45,8 @@ class Bitcoin:
 
     def verify(self, payload: bytes, digest: bytes, signature: bytes) -> bool:
         key_size, public_key, r_and_s = int.from_bytes(signature[:2], "little"), signature[2:-64], signature[-64:]
-        if not key_size == len(public_key) == _SEC1_SIZES.get(public_key[:1]):
-            return False
-        if self._payload_of(public_key) != payload or not _has_low_s(r_and_s):
+        # The key is whatever libsecp256k1 parses, as in ZooBC's node, so a hybrid one is valid.
+        if key_size != len(public_key) or self._payload_of(public_key) != payload or not _has_low_s(r_and_s):
             return False
         try:
             return dsa.verify(sha256(sha256(digest)), public_key, r_and_s, compact=True)

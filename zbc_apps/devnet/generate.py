@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 
 from zbc_apps.consensus.admission import largest_stake
@@ -11,7 +12,8 @@ from zbc_apps.consensus.transition import apply_genesis
 from zbc_apps.crypto.signatures import Signer, scheme_of
 from zbc_apps.devnet.signing import Parent, Producer, sign_transaction
 from zbc_apps.errors import InputError
-from zbc_apps.games import ZOOBC_GAMES, Ticket
+from zbc_apps.games.catalogue import ZOOBC_GAMES
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.primitives.amounts import COIN, ZBC
 from zbc_apps.primitives.hashes import sha3
@@ -34,7 +36,7 @@ _ACCOUNT_TYPES = [AccountType.ZBC] * 12 + [kind for kind in AccountType if kind 
 
 
 class ChainGenerator:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, loss_limit: int = 0) -> None:
         self._random = random.Random(f"zbc-apps generate {seed}")
         self._bettors = [Signer(self._random.randbytes(32), kind) for kind in _ACCOUNT_TYPES if scheme_of(kind)]
         # Every node's owner also bets, so some draws are deferred.
@@ -50,6 +52,8 @@ class ChainGenerator:
         )
         opening = Context(Overlay(None, apply_genesis(self.genesis).changes.new_values), 1, self.genesis)
         self._opening_cap = cache(partial(largest_stake, opening))
+        # The same traffic, so that a chain can be compared with and without the limit.
+        self.genesis = replace(self.genesis, rules=replace(_RULES, loss_limit_basis_points=loss_limit))
 
     def blocks(self, count: int, bets: int) -> Iterator[Block]:
         parent: Parent = self.genesis

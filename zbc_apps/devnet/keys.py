@@ -18,7 +18,7 @@ _OWNERS = [TEST_ACCOUNTS[-1].account, *(Signer(key).account for key in _NODE_KEY
 PRODUCERS = [Producer(key, owner) for key, owner in zip(_NODE_KEYS, _OWNERS, strict=True)]
 
 
-def new_genesis() -> Genesis:
+def new_genesis(loss_limit: int = 0) -> Genesis:
     """A random hash, so that a bet signed for one devnet is void on the next."""
     million = parse_amount("1000000")
     return Genesis(
@@ -28,5 +28,9 @@ def new_genesis() -> Genesis:
         pool={ZBC: million},
         balances={signer.account: {ZBC: million} for signer in TEST_ACCOUNTS},
         # An envelope would pay a lone developer's wins in instalments, or under `net` never in full.
-        rules=Rules(envelope="none", extra_games={"plinko": 200, "andar-bahar": 201, "aliquot": 202}),
+        rules=Rules(
+            envelope="none",
+            extra_games={"plinko": 200, "andar-bahar": 201, "aliquot": 202},
+            loss_limit_basis_points=loss_limit,
+        ),
     )

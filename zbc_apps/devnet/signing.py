@@ -6,12 +6,13 @@ from typing import Protocol
 from zbc_apps.crypto.curve25519 import ED25519
 from zbc_apps.crypto.signatures import Signer
 from zbc_apps.crypto.vrf import prove_seed
-from zbc_apps.games import parse_ticket
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.primitives.hashes import sha3
 from zbc_apps.primitives.integers import check_integer
 from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.protocol.genesis import require_games
 from zbc_apps.protocol.parameters import Rules
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.create_app import CREATE_APP, CreateApp
 from zbc_apps.wire.transaction import Head, Tail, encode_transaction, signing_digest
@@ -39,6 +40,7 @@ def sign_bet(
     rules: Rules = _DEFAULT_RULES,
 ) -> bytes:
     """A signed CreateApp for a bet such as `roulette red`. `rules` give its app type and the default fee."""
+    require_games(rules)
     ticket = parse_ticket(bet, plays)
     check_integer("stake", stake, plays)
     body = CreateApp(rules.app_type(ticket.game), check_integer("token", token), stake, 1, ticket.params).encode()

@@ -11,12 +11,13 @@ from zbc_apps.formats.values import Convert, Fields, Value
 from zbc_apps.primitives.limits import USUAL, Limits
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import UPGRADABLE, Rules, Upgrade
+from zbc_apps.protocol.parameters import UPGRADABLE, PluginGame, Rules, Upgrade
 
 _RULE_NAMES = tuple(asdict(Rules()))
 _NON_INTEGER_RULES: dict[str, Convert[Any]] = {
     "envelope": values.word,
     "extra_games": values.map_of(values.word, values.integer),
+    "plugin_games": values.map_of(values.integer, lambda plugin: _read_plugin(Fields(plugin))),
 }
 _amounts = values.map_of(values.int64, values.integer)
 
@@ -33,8 +34,8 @@ def read_genesis_record(value: Any) -> Genesis:
         seed=fields.get("seed", values.data),
         pool=fields.get("pool", _amounts),
         balances=fields.optional("balances", values.map_of(values.account, _amounts)),
-        rules=fields.optional("rules", lambda rules: Rules(**_rule_values(rules, _RULE_NAMES))) or Rules(),
-        upgrades=fields.optional("upgrades", values.list_of(_read_upgrade)) or (),
+        rules=fields.optional("rules", read_rules) or Rules(),
+        upgrades=fields.optional("upgrades", values.list_of(read_upgrade)) or (),
     )
 
 
@@ -66,7 +67,7 @@ def genesis_record(genesis: Genesis, binary: bool = False) -> dict[str, Any]:
     record |= {"timestamp": genesis.timestamp, "seed": encode(genesis.seed), "pool": _amounts_record(genesis.pool)}
     defaults = asdict(Rules())
     if rules := {name: value for name, value in asdict(genesis.rules).items() if value != defaults[name]}:
-        record["rules"] = rules
+        record["rules"] = rules_record(rules)
     if genesis.upgrades:
         record["upgrades"] = [_upgrade_record(upgrade) for upgrade in genesis.upgrades]
     if genesis.balances is not None:
@@ -84,6 +85,10 @@ def block_record(block: Block, binary: bool = False) -> dict[str, Any]:
     return record
 
 
+def read_rules(value: Any) -> Rules:
+    return Rules(**_rule_values(value, _RULE_NAMES))
+
+
 def _rule_values(value: Any, names: Collection[str]) -> dict[str, Any]:
     fields = Fields(value)
     for name in fields.values:
@@ -93,7 +98,17 @@ def _rule_values(value: Any, names: Collection[str]) -> dict[str, Any]:
     return {name: fields.get(name, _NON_INTEGER_RULES.get(name, values.integer)) for name in names if name in fields}
 
 
-def _read_upgrade(value: Any) -> Upgrade:
+def _read_plugin(fields: Fields) -> PluginGame:
+    return PluginGame(fields.get("name", values.text).strip(), fields.get("fingerprint", values.text))
+
+
+def rules_record(rules: Mapping[str, Any]) -> dict[str, Any]:
+    if "plugin_games" not in rules:
+        return dict(rules)
+    return {**rules, "plugin_games": {str(key): plugin._asdict() for key, plugin in rules["plugin_games"].items()}}
+
+
+def read_upgrade(value: Any) -> Upgrade:
     fields = Fields(value)
     changes = fields.get("rules", lambda rules: _rule_values(rules, UPGRADABLE))
     return Upgrade(fields.get("height", values.integer), **changes)
@@ -101,7 +116,7 @@ def _read_upgrade(value: Any) -> Upgrade:
 
 def _upgrade_record(upgrade: Upgrade) -> dict[str, Any]:
     rules = {name: value for name, value in asdict(upgrade).items() if name in UPGRADABLE and value not in (None, {})}
-    return {"height": upgrade.height, "rules": rules}
+    return {"height": upgrade.height, "rules": rules_record(rules)}
 
 
 def _read_deposit(value: Any) -> Deposit:

@@ -4,11 +4,11 @@ Ids, tokens and amounts are decimal strings, because JavaScript and jq round int
 """
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from zbc_apps.audit.findings import INVARIANTS, Audit
 from zbc_apps.queries.history import Bet
-from zbc_apps.queries.quotes import PoolStatus, Quote
+from zbc_apps.queries.quotes import LossLimit, PoolStatus, Quote
 from zbc_apps.queries.reader import Reader, Tip
 from zbc_apps.wire.address import format_address
 
@@ -25,6 +25,15 @@ class TipJson(TypedDict):
     root: str
 
 
+class LossLimitJson(TypedDict):
+    basis_points: int
+    period_start: int
+    base: str
+    floor: str
+    secured: str
+    room: str
+
+
 class PoolJson(TypedDict):
     token: str
     balance: str
@@ -37,6 +46,7 @@ class PoolJson(TypedDict):
     max_payout: str
     envelope: str
     budget: str
+    loss_limit: NotRequired[LossLimitJson]
 
 
 class PoolsJson(TipJson):
@@ -56,6 +66,7 @@ class QuoteJson(TypedDict):
     winnings: str
     paid_at_once: str
     min_fee: str
+    limited_by: str
 
 
 class BetJson(TypedDict):
@@ -85,8 +96,15 @@ def tip_json(tip: Tip) -> TipJson:
 
 def pools_json(reader: Reader) -> PoolsJson:
     """What `zbc-apps pool --json` prints."""
-    pools = {str(pool.token): _in_shape(PoolJson, pool) for pool in reader.pools()}
+    pools = {str(pool.token): _pool_json(pool) for pool in reader.pools()}
     return {**tip_json(reader.tip), "pools": pools, "trusted": [list(run) for run in reader.trusted_heights()]}
+
+
+def _pool_json(pool: PoolStatus) -> PoolJson:
+    totals = _in_shape(PoolJson, pool)
+    if pool.loss_limit:
+        totals["loss_limit"] = _in_shape(LossLimitJson, pool.loss_limit)
+    return totals
 
 
 def quote_json(quote: Quote) -> QuoteJson:
@@ -115,12 +133,10 @@ def bet_json(bet: Bet) -> BetJson:
     }
 
 
-def _in_shape(shape: type[Shape], record: PoolStatus | Quote) -> Shape:
-    """The record's fields, each turned into the type that the shape gives it."""
-    fields = ((name, kind, getattr(record, name)) for name, kind in shape.__annotations__.items())
-    return shape(
-        **{name: value if kind in (int, bool) or value is None else str(value) for name, kind, value in fields}
-    )
+def _in_shape(shape: type[Shape], record: PoolStatus | LossLimit | Quote) -> Shape:
+    """Those of the record's fields that the shape gives a plain type, each as that type."""
+    kinds = shape.__annotations__.items()
+    return shape(**{name: kind(getattr(record, name)) for name, kind in kinds if kind in (int, bool, str)})
 
 
 def audit_json(audit: Audit) -> Json:

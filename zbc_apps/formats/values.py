@@ -9,7 +9,7 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.formats.parsed import Inexact
 from zbc_apps.primitives.integers import check_integer
 from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.address import parse_address
+from zbc_apps.wire.address import parse_stored_address
 
 Value = TypeVar("Value")
 Key = TypeVar("Key")
@@ -83,7 +83,7 @@ def flag(value: Any) -> bool:
 
 
 def account(value: Any) -> bytes:
-    return check_account("it", value) if isinstance(value, bytes) else parse_address(text(value))
+    return check_account("it", value) if isinstance(value, bytes) else parse_stored_address(text(value))
 
 
 def list_of(convert: Convert[Value]) -> Convert[list[Value]]:

@@ -124,4 +124,8 @@ class Game:
     @cached_property
     def wagers(self) -> dict[bytes, Wager]:
         """Every valid selection. Bytes that are not here are not a bet."""
-        return {wager.selection: wager for wager in self._list_wagers()}
+        wagers: dict[bytes, Wager] = {}
+        for wager in self._list_wagers():
+            if wagers.setdefault(wager.selection, wager) is not wager:
+                raise ValueError(f"{wager.name} has the same selection as {wagers[wager.selection].name}")
+        return wagers

@@ -10,7 +10,7 @@ from zbc_apps.consensus.hook import draw_due_bets, pay_winners
 from zbc_apps.consensus.transition import apply_transaction, seal_block
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Inspection
 from zbc_apps.errors import ErrorCode, InputError, Refused
-from zbc_apps.games import Ticket
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.host.inspector import Inspector
 from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.funds import HostFunds
@@ -59,7 +59,7 @@ def admit_to(context: Context, inspector: Inspector, transaction: bytes, now: in
     inspection = inspector.inspect_and_remember(transaction, context.rules.games)
     if inspection is not HOSTS_OWN:
         check_bet_size(transaction)
-    return admit(context, inspection, check_integer("the time", now))
+    return admit(context, transaction, inspection, check_integer("the time", now))
 
 
 def _holding(account: bytes, token: int) -> tuple[bytes, int]:

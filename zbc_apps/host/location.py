@@ -10,7 +10,7 @@ from zbc_apps.ledger.leveldb import OwnLevelDB, SharedLevelDB, new_directory
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.store import MemoryStore, Store
 from zbc_apps.protocol.blocks import check_bytes
-from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.protocol.genesis import Genesis, require_games
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,15 @@ Location = str | os.PathLike[str] | HostDatabase
 
 def open_ledger(location: Location | None, genesis: Genesis | None = None) -> PoolLedger:
     """With None for a location, it is in memory. Only a genesis can create it."""
-    return PoolLedger(open_store(location, create=genesis is not None), genesis, apply_genesis)
+    if genesis is not None:
+        require_games(genesis.rules, *genesis.upgrades)  # before anything is created
+    ledger = PoolLedger(open_store(location, create=genesis is not None), genesis, apply_genesis)
+    try:
+        require_games(ledger.genesis.rules, *ledger.genesis.upgrades)
+    except BaseException:
+        ledger.close()
+        raise
+    return ledger
 
 
 def new_store(location: Location) -> AbstractContextManager[Store]:

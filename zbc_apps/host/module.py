@@ -93,7 +93,7 @@ class Module:
             for transaction in transactions:
                 if len(transaction) <= min(room, BET_BYTES) and len(block.state.transactions) < BLOCK_ITEMS:
                     with suppress(Refused):
-                        bet, ticket = admit(block, inspect(transaction, block.rules.games), timestamp)
+                        bet, ticket = admit(block, transaction, inspect(transaction, block.rules.games), timestamp)
                         transition.apply_verdict(block, transaction, bet, ticket)
                         room -= len(transaction)
             return block.state.transactions

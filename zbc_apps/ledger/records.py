@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from zbc_apps.errors import StorageError
+from zbc_apps.games.tickets import Ticket, read_ticket
+
 
 class SealedBlock(NamedTuple):
     """A committed block. The starting block has no parent and no producer: those fields are empty."""
@@ -37,7 +40,13 @@ class OpenBet:
     token: int
     stake: int
     game: str
+    """The one that it was placed under, whatever its app type has come to mean."""
     params: bytes
+
+    def ticket(self) -> Ticket:
+        if (ticket := read_ticket(self.game, self.params)) is None:
+            raise StorageError.damage(f"open bet {self.app_id} has no valid selection")
+        return ticket
 
 
 class Debt(NamedTuple):
@@ -111,3 +120,13 @@ class Witness(NamedTuple):
     token: int
     before: int
     after: int
+
+
+class Exposure(NamedTuple):
+    """A token's standing under the loss limit. There are none while the limit is off."""
+
+    period: int
+    """The first height of the period that `base` belongs to."""
+    base: int
+    reserved: int
+    """The most that the open bets can win together."""

@@ -8,6 +8,7 @@ from typing import Any
 from zbc_apps.ledger.records import (
     BankLink,
     Debt,
+    Exposure,
     HeightRange,
     OpenBet,
     Pool,
@@ -38,6 +39,7 @@ _RANGE = record(HeightRange, "first", "last")
 _UNDO = record(Undo, "old_values", "bank_changes")
 
 # The records that format 2 adds.
+_EXPOSURE = record(Exposure, "period", "base", "reserved")
 _BANK_LINK = record(BankLink, "sequence", "attached_at", "confirmed")
 _STEP = record(StoredStep, "height", "hash", "bank_changes")
 _WITNESS = record(Witness, "account", "token", "before", "after")
@@ -62,10 +64,11 @@ DEBTS = Table(b"d", _DEBT)  # token, app id
 INSTALMENTS = Table(b"n", plain(int))  # app id, height: payments after the draw's own block
 BALANCES = Table(b"b", plain(int))  # account, token: the built-in bank
 HELD = Table(b"s", plain(int))  # token: the sum of its built-in balances
+EXPOSURES = Table(b"l", _EXPOSURE)  # token; from format 2
 
 STATE_TABLES: tuple[Table[Any], ...] = (
     *(TIP, BLOCKS, TRANSACTIONS, EVENTS, SIGHTINGS, ACCOUNT_BETS, DUE),
-    *(POOLS, WINDOW, INDEBTED, DEBTS, INSTALMENTS, BALANCES, HELD),
+    *(POOLS, WINDOW, INDEBTED, DEBTS, INSTALMENTS, BALANCES, HELD, EXPOSURES),
 )
 
 # This node's own records, which may differ from another's.

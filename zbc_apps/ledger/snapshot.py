@@ -12,14 +12,15 @@ from zbc_apps.ledger.codec import integer_bytes, pack, unpack
 from zbc_apps.ledger.pool_ledger import check_same_chain, discard_import, holds_ledger, identity_records, marked
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, Store, scan_all
-from zbc_apps.ledger.stored_genesis import dump_for_digest
+from zbc_apps.ledger.stored_genesis import dump_for_digest, oldest_format
 from zbc_apps.ledger.tables import Table
 from zbc_apps.primitives.limits import USUAL, Limits, liftable
 from zbc_apps.primitives.packed import check_packed
 from zbc_apps.protocol.genesis import Genesis
 
 MAGIC = b"zbc-apps snapshot\n"
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
+"""A file has the oldest version that can hold it, so that a release that can run a chain can read its snapshots."""
 
 _VERSION = struct.Struct("<I")
 _SIZES = struct.Struct("<BI")
@@ -55,7 +56,7 @@ def export_snapshot(state: State, out: BinaryIO | None) -> SnapshotInfo:
             checksum.update(data)
             out.write(data)
 
-    write(MAGIC + _VERSION.pack(SNAPSHOT_VERSION))
+    write(MAGIC + _VERSION.pack(oldest_format(state.require(schema.GENESIS))))
     for key, packed in scan_all(state.view):
         if key[:1] in _STATE_TABLES or key[:1] in _CARRIED_TABLES:
             digest.add(key, packed)
@@ -173,8 +174,8 @@ def _read_records(source: BinaryIO, limits: Limits) -> Iterator[tuple[bytes, byt
     if read(len(MAGIC)) != MAGIC:
         raise InputError("this is not a zbc-apps snapshot")
     (version,) = _VERSION.unpack(read(_VERSION.size))
-    if version != SNAPSHOT_VERSION:
-        raise InputError(f"the snapshot has format {version}, and this release reads {SNAPSHOT_VERSION}")
+    if not 1 <= version <= SNAPSHOT_VERSION:
+        raise InputError(f"the snapshot has format {version}, and this release reads 1 to {SNAPSHOT_VERSION}")
     previous = b""
     while (sizes := _SIZES.unpack(read(_SIZES.size))) != (0, 0):
         key_size, value_size = sizes

@@ -10,9 +10,14 @@ from zbc_apps.protocol.parameters import Rules, Upgrade
 # By format. A released format's list never changes: a new parameter needs a new format.
 RULE_FIELDS = {
     1: ("resolve_delay", "cap_basis_points", "envelope", "envelope_window", "min_fee", "rollback_depth", "extra_games"),
+    2: (
+        *("resolve_delay", "cap_basis_points", "envelope", "envelope_window", "min_fee", "rollback_depth"),
+        *("extra_games", "loss_limit_basis_points", "plugin_games"),
+    ),
 }
 UPGRADE_FIELDS = {
     1: ("height", "cap_basis_points", "envelope", "min_fee", "extra_games"),
+    2: ("height", "cap_basis_points", "envelope", "min_fee", "extra_games", "loss_limit_basis_points", "plugin_games"),
 }
 _LOCAL_FIELDS = ("rollback_depth",)
 """Each node chooses these for itself, as they change no result."""

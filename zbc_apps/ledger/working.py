@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import packer
-from zbc_apps.ledger.records import Debt, OpenBet, Pool, Sighting, WindowShare
+from zbc_apps.ledger.records import Debt, Exposure, OpenBet, Pool, Sighting, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
@@ -87,6 +87,8 @@ class WorkingState:
         """The built-in bank's, by account and token."""
         self.held: Records[int, int] = Records(view, schema.HELD, int)
         """The sum of those balances, by token."""
+        self.exposures: Records[int, Exposure | None] = Records(view, schema.EXPOSURES, lambda: None)
+        """By token."""
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
         self._positions: dict[bytes, list[int]] = defaultdict(list)

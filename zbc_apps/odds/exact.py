@@ -7,8 +7,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TypedDict
 
-from zbc_apps.games import GAMES, parse_ticket
+from zbc_apps.games.catalogue import all_games
 from zbc_apps.games.game import Chance, Wager
+from zbc_apps.games.tickets import Ticket
+from zbc_apps.protocol.words import parse_ticket
 
 
 class OutcomeJson(TypedDict):
@@ -40,8 +42,9 @@ class Odds:
     chances: Sequence[Chance]
 
     @classmethod
-    def of(cls, wager: Wager) -> "Odds":
-        return cls(wager.name, wager.chances())
+    def of(cls, wager: Wager, game: str | None = None) -> "Odds":
+        name = wager.name if game is None else Ticket(game, wager, 1).name
+        return cls(name, [Chance(label, Fraction(odds), Fraction(payout)) for label, odds, payout in wager.chances()])
 
     @cached_property
     def rtp(self) -> Fraction:
@@ -100,12 +103,13 @@ class Odds:
 
 def bet_odds(bet: str) -> OddsJson:
     """The exact odds of a bet such as `roulette red`, as `zbc-apps odds --json` prints them."""
-    return Odds.of(parse_ticket(bet).wager).to_json()
+    ticket = parse_ticket(bet)
+    return Odds.of(ticket.wager, ticket.game).to_json()
 
 
 def bet_names() -> dict[str, list[str]]:
-    """Every bet in words, by game."""
-    return {name: [wager.name for wager in game.wagers.values()] for name, game in GAMES.items()}
+    """Every bet in words, by game, those of the installed plug-ins included."""
+    return {name: [Ticket(name, wager, 1).name for wager in game.wagers.values()] for name, game in all_games().items()}
 
 
 def _text(fraction: Fraction) -> str:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from zbc_apps.games import Ticket, parse_ticket
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.odds.exact import Odds
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.queries.history import Bet
 
 Z_95 = 1.959964

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from zbc_apps.errors import InputError
 from zbc_apps.games.game import Wager
 from zbc_apps.odds.realised import Z_95
-from zbc_apps.odds.simulation import LARGEST_STAKE, Arrivals, Pools
+from zbc_apps.odds.simulation import CEILING, LARGEST_STAKE, Arrivals, Pools
 from zbc_apps.primitives.integers import MAX, MIN, check_integer
 from zbc_apps.protocol.parameters import Rules
 
@@ -19,6 +19,8 @@ _LARGEST_POOL = 10**16
 """Leaves room for the simulation's 64-bit products."""
 _MOST_WINDOW_CELLS = 50_000_000
 _MOST_BETS_AT_ONCE = 5_000_000
+_MOST_TRIALS = 1_000_000
+_LARGEST_DEBT = 2**62
 
 
 class MixEntry(NamedTuple):
@@ -44,7 +46,12 @@ class Scenario:
     def __post_init__(self) -> None:
         check_integer("the pool, in atomic units,", self.pool, 1, _LARGEST_POOL)
         check_integer("blocks", self.blocks, 1)
-        check_integer("trials", self.trials, 2, _MOST_WINDOW_CELLS // min(self.rules.envelope_window, self.blocks))
+        check_integer(
+            "trials",
+            self.trials,
+            2,
+            min(_MOST_TRIALS, _MOST_WINDOW_CELLS // min(self.rules.envelope_window, self.blocks)),
+        )
         check_integer("seed", self.seed, 0)
         if not 0 < self.bets_per_block * self.trials <= _MOST_BETS_AT_ONCE:
             raise InputError(f"bets a block, times trials, must be above 0 and at most {_MOST_BETS_AT_ONCE:,}")
@@ -59,9 +66,10 @@ def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None)
     pools, traffic = Pools(scenario.pool, scenario.rules, scenario.trials, scenario.blocks), _Traffic(scenario)
     peak, lowest = pools.balance.copy(), pools.balance.copy()
     drawdown, peak_owed = np.zeros(scenario.trials), pools.owed.copy()
+    hit_ceiling = np.zeros(scenario.trials, bool)
     for _ in range(scenario.blocks):
         pools.run_block(traffic.next_block())
-        if max(pools.balance.max(), pools.owed.max()) > 9 * _LARGEST_POOL:
+        if pools.owed.max() > _LARGEST_DEBT:
             raise InputError(f"the amounts outgrow the simulation at block {pools.height}; scale the pool down")
         equity = pools.balance - pools.owed
         peak, lowest, peak_owed = (
@@ -70,6 +78,7 @@ def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None)
             np.maximum(peak_owed, pools.owed),
         )
         drawdown = np.maximum(drawdown, 1 - equity / peak)
+        hit_ceiling |= pools.balance > CEILING // 2
         on_block()
     waited, longest_wait = pools.waits()
     return {
@@ -82,6 +91,7 @@ def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None)
         "delayed": _ratio(pools.delayed, pools.wins),
         "mean_wait": _ratio(waited, pools.delayed),
         "longest_wait": _mean(longest_wait),
+        "trials_near_the_ceiling": int(hit_ceiling.sum()),
     }
 
 
@@ -96,7 +106,12 @@ class _Traffic:
         self._thresholds = weights / weights[-1]
         self._columns = np.array(
             [
-                (entry.stake or LARGEST_STAKE, entry.wager.cap_multiplier, *chance.payout.as_integer_ratio())
+                (
+                    entry.stake or LARGEST_STAKE,
+                    entry.wager.cap_multiplier,
+                    entry.wager.top_multiplier,
+                    *chance.payout.as_integer_ratio(),
+                )
                 for entry, chance in rows
             ],
             np.int64,

@@ -18,7 +18,9 @@ from zbc_apps.protocol.parameters import Rules
 Integers = NDArray[np.int64]
 
 LARGEST_STAKE = -1
-"""As a stake: the most that the cap allows at that moment."""
+"""As a stake: the most that the pool takes at that moment."""
+CEILING = 8 * 10**16
+"""No stake takes a pool past this, as none takes a real pool past `MAX`. It keeps every product within 64 bits."""
 
 
 class Arrivals(NamedTuple):
@@ -27,6 +29,7 @@ class Arrivals(NamedTuple):
     app_id: Integers
     stake: Integers
     cap_multiplier: Integers
+    top_multiplier: Integers
     payout_numerator: Integers
     payout_denominator: Integers
 
@@ -49,12 +52,13 @@ class Pools:
         self.balance = zeros() + opening
         self.owed = zeros()
         self.offered, self.refused, self.wins, self.delayed = zeros(), zeros(), zeros(), zeros()
+        self._reserved, self._floor = zeros(), zeros()
         self._waited, self._longest_wait = zeros(), zeros()
-        self._window_stakes, self._window_paid = zeros(), zeros()
+        self._window_stakes, self._window_paid = np.zeros((2, trials), object)  # a day's totals can pass 64 bits
         self._ring = min(rules.envelope_window, blocks + 1)
         self._stakes_at = np.zeros((self._ring, trials), np.int64)
         self._paid_at = np.zeros((self._ring, trials), np.int64)
-        self._undrawn: deque[tuple[Integers, Integers]] = deque()
+        self._undrawn: deque[tuple[Integers, Integers, Integers]] = deque()
         self._debts: list[list[_Debt]] = [[] for _ in range(trials)]
 
     def run_block(self, arrivals: Arrivals) -> None:
@@ -64,15 +68,20 @@ class Pools:
         self._window_paid -= self._paid_at[slot]
         self._paid_at[slot] = 0
 
+        if self.height == 1 or self.height % self.rules.envelope_window == 0:
+            base = np.maximum(0, self._secured())
+            self._floor = base - _share(base, self.rules.loss_limit_basis_points, 10_000)
+
+        reserved_before = self._reserved.copy()
         stakes = self._place(arrivals)
         self._stakes_at[slot] = stakes.sum(axis=0)
         self._window_stakes += self._stakes_at[slot]
-        # In two parts, so that no product leaves 64 bits.
-        whole, part = np.divmod(stakes, arrivals.payout_denominator)
-        winnings = whole * arrivals.payout_numerator + part * arrivals.payout_numerator // arrivals.payout_denominator
-        self._undrawn.append((arrivals.app_id, winnings))
+        winnings = _share(stakes, arrivals.payout_numerator, arrivals.payout_denominator)
+        self._undrawn.append((arrivals.app_id, winnings, self._reserved - reserved_before))
         if len(self._undrawn) > self.rules.resolve_delay:
-            self._pay(slot, *self._undrawn.popleft())
+            app_ids, winnings, reserves = self._undrawn.popleft()
+            self._reserved -= reserves
+            self._pay(slot, app_ids, winnings)
 
     def waits(self) -> tuple[Integers, Integers]:
         """The blocks that delayed winners waited: in all, and the longest. Open debts count up to now."""
@@ -80,22 +89,31 @@ class Pools:
         longest = np.maximum(self._longest_wait, [max(waits, default=0) for waits in open_waits])
         return self._waited + np.array([sum(waits) for waits in open_waits]), longest
 
+    def _secured(self) -> Integers:
+        return self.balance - self.owed - self._reserved
+
     def _place(self, arrivals: Arrivals) -> Integers:
         """In order, as each stake raises the cap on the next."""
         stakes = np.zeros_like(arrivals.stake)
         for place, wanted in enumerate(arrivals.stake):
-            whole, part = np.divmod(self.balance, 10_000)
-            payout_cap = whole * self.rules.cap_basis_points + part * self.rules.cap_basis_points // 10_000
-            largest = (payout_cap * 100 + 99) // arrivals.cap_multiplier[place]
+            payout_cap = _share(self.balance, self.rules.cap_basis_points, 10_000)
+            largest = np.minimum((payout_cap * 100 + 99) // arrivals.cap_multiplier[place], CEILING - self.balance)
+            if self.rules.loss_limit_basis_points:
+                top = arrivals.top_multiplier[place]
+                largest = np.minimum(largest, _largest_within(self._secured() - self._floor, top))
             stakes[place] = np.where(wanted == LARGEST_STAKE, largest, wanted * (wanted <= largest))
             self.balance += stakes[place]
+            if self.rules.loss_limit_basis_points:
+                self._reserved += _share(stakes[place], top, 100)
         self.offered += np.count_nonzero(arrivals.stake, axis=0)
         self.refused += np.count_nonzero((arrivals.stake != 0) & (stakes == 0), axis=0)
         return stakes
 
     def _pay(self, slot: int, app_ids: Integers, winnings: Integers) -> None:
         totals: Any = self.balance, self._window_stakes, self._window_paid
-        budget = np.minimum(np.maximum(0, allowance(ENVELOPES[self.rules.envelope], *totals)), self.balance)
+        budget = np.minimum(np.maximum(0, allowance(ENVELOPES[self.rules.envelope], *totals)), self.balance).astype(
+            np.int64
+        )
         won = winnings.sum(axis=0)
         self.wins += np.count_nonzero(winnings, axis=0)
         queueing = (self.owed > 0) | (won > budget)
@@ -132,3 +150,14 @@ class Pools:
                 heapq.heappush(debts, _Debt(app_id, winnings - budget, budget, height, height))
                 self.delayed[trial] += 1
             budget = max(0, budget - winnings)
+
+
+def _share(amounts: Integers, numerator: Integers | int, denominator: Integers | int) -> Integers:
+    """In two parts, so that no product leaves 64 bits."""
+    whole, part = np.divmod(amounts, denominator)
+    return np.asarray(whole * numerator + part * numerator // denominator, np.int64)
+
+
+def _largest_within(room: Integers, top: Integers) -> Integers:
+    """The largest stake for which `stake * top // 100 - stake <= room`."""
+    return np.where(room < 0, 0, np.where(top > 100, (room * 100 + 99) // np.maximum(1, top - 100), CEILING))

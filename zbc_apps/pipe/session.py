@@ -165,6 +165,15 @@ class Session:
     def op_audit(self, _request: Fields) -> AnyJson:
         return audit_json(self.module.audit())
 
+    def op_compute(self, request: Fields) -> AnyJson:
+        from zbc_apps.pipe.compute import compute  # a host never needs it
+
+        kind = request.get("kind", values.word)
+        try:
+            return compute(kind, request.get("input", Fields))
+        except InputError as error:
+            return error_json(error) | {"kind": kind}  # which tells this from an unknown operation
+
     def op_pool(self, _request: Fields) -> AnyJson:
         return pools_json(self.module.read())
 

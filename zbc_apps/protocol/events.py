@@ -30,6 +30,7 @@ class NoOp(IntEnum):
     DUPLICATE_APP_ID = 3
     BET_TOO_LARGE = 4
     POOL_OVERFLOW = 5
+    LOSS_LIMIT = 6
 
     @property
     def code(self) -> ErrorCode:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate, pairwise
 
 from zbc_apps.errors import InputError
+from zbc_apps.games.fingerprint import require_game
 from zbc_apps.primitives.frozen import FrozenDict
 from zbc_apps.primitives.integers import MAX, check_integer
 from zbc_apps.protocol.blocks import check_bytes
@@ -82,6 +83,13 @@ class Genesis:
 
     def _normalise(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+
+
+def require_games(*schedule: Rules | Upgrade) -> None:
+    """Raises unless every plug-in game that these name is installed, with its fingerprint."""
+    for rules in schedule:
+        for plugin in rules.plugin_games.values():
+            require_game(*plugin)
 
 
 def _positive_amounts(name: str, amounts: Mapping[int, int]) -> dict[int, int]:

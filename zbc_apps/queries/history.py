@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import Name, NotFound, StorageError
-from zbc_apps.games import read_ticket
+from zbc_apps.games.tickets import read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Sighting
 from zbc_apps.ledger.state import State
@@ -155,7 +155,7 @@ class History:
             height=height,
             position=position,
             game=bet.game,
-            name=ticket.wager.name if ticket else None,
+            name=ticket.name if ticket else None,
             plays=ticket.plays if ticket else None,
             token=bet.token,
             stake=bet.stake,

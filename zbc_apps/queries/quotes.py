@@ -9,14 +9,30 @@ from zbc_apps.consensus.admission import largest_stake
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import pay_winners
 from zbc_apps.consensus.validator import check_room, payout_cap
-from zbc_apps.games import Ticket
+from zbc_apps.errors import ErrorCode
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import OpenBet
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.integers import check_integer
 from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
+from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.genesis import Genesis
+
+
+@dataclass(frozen=True, slots=True)
+class LossLimit:
+    """A pool's standing under the loss limit, as the next block starts."""
+
+    basis_points: int
+    period_start: int
+    base: int
+    floor: int
+    secured: int
+    """What the pool keeps if every open bet wins its most."""
+    room: int
+    """How much further new bets may lower that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +51,8 @@ class PoolStatus:
     envelope: Envelope
     budget: int
     """What the next block could pay, if it brought no stake or deposit."""
+    loss_limit: LossLimit | None = None
+    """None while the limit is off."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +73,8 @@ class Quote:
     paid_at_once: int
     """Of `winnings`, in the draw's own block, if no other bet is placed or wins before then."""
     min_fee: int
+    limited_by: str = ErrorCode.BET_TOO_LARGE
+    """The code that a stake just above `max_stake` would be refused with."""
 
 
 def pool_statuses(state: State, genesis: Genesis, tokens: Iterable[int]) -> list[PoolStatus]:
@@ -77,6 +97,16 @@ def _pool_status(next_block: Context, token: int) -> PoolStatus:
         max_payout=payout_cap(totals.balance, next_block.rules),
         envelope=ENVELOPES[next_block.rules.envelope],
         budget=envelope.budget(next_block, token),
+        loss_limit=_loss_limit(next_block, token),
+    )
+
+
+def _loss_limit(next_block: Context, token: int) -> LossLimit | None:
+    if (limit := next_block.loss_limit) is None:
+        return None
+    floor, secured = limit.floor(token), limit.secured(token)
+    return LossLimit(
+        limit.basis_points, limit.period, limit.exposure(token).base, floor, secured, max(0, secured - floor)
     )
 
 
@@ -87,11 +117,12 @@ def quote(state: State, genesis: Genesis, ticket: Ticket, token: int, stake: int
     max_stake = largest_stake(next_block, ticket, check_integer("token", token))
     stake = max_stake if stake is None else check_integer("stake", stake, 0)
     allowed = stake >= ticket.smallest_stake and not check_room(next_block, ticket.wager, token, stake)
+    limit = check_room(next_block, ticket.wager, token, max(max_stake + 1, ticket.smallest_stake)) or NoOp.BET_TOO_LARGE
     play_stake = ticket.play_stake(stake)
     winnings = ticket.wager.largest_winnings(play_stake, ticket.plays)
     bet = OpenBet(0, b"", token, stake, ticket.game, ticket.params)
     return Quote(
-        name=ticket.wager.name,
+        name=ticket.name,
         plays=ticket.plays,
         token=token,
         max_stake=max_stake,
@@ -102,6 +133,7 @@ def quote(state: State, genesis: Genesis, ticket: Ticket, token: int, stake: int
         winnings=winnings,
         paid_at_once=_paid_at_once(next_block, bet, winnings) if allowed else 0,
         min_fee=rules.min_fee,
+        limited_by=limit.code,
     )
 
 
@@ -110,7 +142,7 @@ def _paid_at_once(scratch: Context, bet: OpenBet, winnings: int) -> int:
     state, genesis = scratch.state, scratch.genesis
     placed_at, window = state.height, genesis.rules.envelope_window
     drawn_at = placed_at + genesis.rules.resolve_delay
-    pool.take_stake(scratch, bet.token, bet.stake)
+    pool.open_bet(scratch, bet)
     state.indebted[()] = [bet.token]  # the other tokens cannot matter
     # A block that pays nothing is followed by others like it, until the window loses a share or the rules change.
     leaving = state.before.view.scan(schema.WINDOW.key(), schema.WINDOW.end(min(drawn_at - window, placed_at)))

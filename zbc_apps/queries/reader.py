@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from zbc_apps.errors import InputError, NotFound, quoted
-from zbc_apps.games import parse_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import HeightRange, SealedBlock
 from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
@@ -16,6 +15,7 @@ from zbc_apps.primitives.integers import MAX, check_integer
 from zbc_apps.protocol.blocks import Block, check_bytes
 from zbc_apps.protocol.events import Event
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.queries import quotes
 from zbc_apps.queries.history import Bet, History, PoolPoint, Status
 from zbc_apps.queries.quotes import PoolStatus, Quote

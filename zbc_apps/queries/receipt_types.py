@@ -65,5 +65,7 @@ class Receipt(TypedDict):
     deferrals: list[int]
     draw: Draw | None
     instalments: list[Payment]
+    fingerprint: NotRequired[str]
+    """That of the game, if it is a plug-in."""
     note: NotRequired[str | None]
     """Why the bet stands as it does. It is the one field that `verify_receipt` does not check."""

@@ -7,18 +7,20 @@ reads the facts back and writes the receipt again, so no field can be printed an
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zbc_apps.consensus.admission import NOOP_REASONS
 from zbc_apps.consensus.validator import Candidate
-from zbc_apps.games import Ticket, read_ticket
 from zbc_apps.games.draw import draw, draw_preimage
+from zbc_apps.games.game import Outcome
+from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.primitives.amounts import format_amount
 from zbc_apps.protocol.envelopes import Envelope
 from zbc_apps.protocol.events import NoOp
+from zbc_apps.protocol.refusals import NOOP_REASONS
 from zbc_apps.queries.history import Bet, History, Instalment, Status, status_of
 from zbc_apps.queries.quotes import pool_statuses
 from zbc_apps.queries.receipt_types import Draw, DrawSteps, Receipt
 from zbc_apps.wire.address import format_address
+from zbc_apps.wire.transaction import parse_head
 
 RECEIPT_VERSION = 1
 
@@ -45,6 +47,8 @@ class Facts(NamedTuple):
     """The heights at which the bettor's own node produced the block."""
     draw: DrawBlock | None
     instalments: Sequence[Instalment]
+    fingerprint: str | None
+    """A plug-in game's; None for a built-in one."""
 
 
 def receipt_for(history: History, bet: Bet) -> Receipt:
@@ -55,10 +59,12 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         proof = state.get(schema.PROOFS, block.height)
         drawn = DrawBlock(block.height, block.seed, previous.seed, proof, block.producer_key, block.producer_owner)
     due = bet.height + genesis.rules.resolve_delay
+    app_type = parse_head(bet.transaction)[0].body[0]
+    plugin = genesis.rules_at(bet.height).plugin_games.get(app_type)
     facts = Facts(
         genesis_hash=genesis.genesis_hash,
         resolve_delay=genesis.rules.resolve_delay,
-        app_type=genesis.rules_at(bet.height).app_type(bet.game),
+        app_type=app_type,
         transaction=bet.transaction,
         bet=history.candidate_at(bet.height, bet.position)[1],
         height=bet.height,
@@ -67,6 +73,7 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         deferrals=() if bet.noop else range(due, bet.drawn_at or state.tip.height + 1),
         draw=drawn,
         instalments=bet.instalments,
+        fingerprint=plugin.fingerprint if plugin else None,
     )
     return {**write_receipt(facts), "note": _note(history, bet, facts)}
 
@@ -76,13 +83,13 @@ def write_receipt(facts: Facts) -> Receipt:
     ticket = read_ticket(bet.game, bet.params)
     winnings = ticket.winnings(bet.stake, drawn.seed, bet.app_id) if ticket and drawn else 0
     paid = sum(instalment.amount for instalment in facts.instalments)
-    return {
+    receipt: Receipt = {
         "receipt_version": RECEIPT_VERSION,
         "app_id": str(bet.app_id),
         "status": status_of(facts.noop is not None, drawn is not None, winnings, paid).value,
         "reason": facts.noop.code.value if facts.noop else None,
         "game": bet.game,
-        "bet": ticket.wager.name if ticket else None,
+        "bet": ticket.name if ticket else None,
         "plays": ticket.plays if ticket else None,
         "token": str(bet.token),
         "stake": str(bet.stake),
@@ -102,6 +109,9 @@ def write_receipt(facts: Facts) -> Receipt:
         "draw": _draw(drawn, draw_steps(ticket, bet.stake, drawn.seed, bet.app_id)) if ticket and drawn else None,
         "instalments": [{"height": height, "amount": str(amount)} for height, amount in facts.instalments],
     }
+    if facts.fingerprint is not None:
+        receipt["fingerprint"] = facts.fingerprint
+    return receipt
 
 
 def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> DrawSteps:
@@ -115,10 +125,19 @@ def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> DrawStep
         "r": str(words[0]),
         "play_stake": str(play_stake),
         "plays": [
-            {"word": str(word), "outcome": wager.outcome(word), "text": wager.describe(word), "winnings": str(b - a)}
+            {
+                "word": str(word),
+                "outcome": _as_json(wager.outcome(word)),
+                "text": wager.describe(word),
+                "winnings": str(b - a),
+            }
             for word, a, b in zip(words, totals, totals[1:], strict=False)
         ],
     }
+
+
+def _as_json(outcome: Outcome) -> Outcome:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in outcome.items()}
 
 
 def _draw(block: DrawBlock, steps: DrawSteps) -> Draw:

@@ -15,12 +15,14 @@ from zbc_apps.protocol.blocks import Block, Header
 from zbc_apps.queries.history import History
 from zbc_apps.replay.ahead import CheckAhead, Verdicts
 from zbc_apps.replay.committer import Committer, OnCommit
+from zbc_apps.replay.noops import NoOpCount
 
 
 class Replay:
     def __init__(self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None) -> None:
         self.applied = self.skipped = self.verified = 0
         """Blocks that were new; that were held; and that were held on trust and are now checked."""
+        self.noops = NoOpCount()
         self.first_applied: int | None = None
         self._ledger = ledger
         self._trust = ahead.trust
@@ -83,7 +85,9 @@ class Replay:
         header = block.header
         verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
         context = Context(view, header.height, self._ledger.genesis)
-        return apply_block(context, block, verdicts.inspections, trust_seed if self._trust else verdicts.is_proved)
+        settled = apply_block(context, block, verdicts.inspections, trust_seed if self._trust else verdicts.is_proved)
+        self.noops.count_block(verdicts.inspections, settled.events, len(block.deposits))
+        return settled
 
     def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
         header, height = block.header, block.header.height

@@ -61,6 +61,7 @@ def node_info(node: TheNode) -> Json:
         "read_only": node.mempool is None,
         "min_fee": str(rules.min_fee),
         "extra_games": rules.extra_games,
+        "plugin_games": {str(app_type): plugin._asdict() for app_type, plugin in rules.plugin_games.items()},
     }
 
 

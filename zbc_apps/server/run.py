@@ -20,7 +20,13 @@ from zbc_apps.tools import format_address
 
 
 def run_server(
-    directory: str, genesis: Genesis | None, host: str, port: int, other_names: Sequence[str], block_time: float | None
+    directory: str,
+    genesis: Genesis | None,
+    host: str,
+    port: int,
+    other_names: Sequence[str],
+    block_time: float | None,
+    loss_limit: int = 0,
 ) -> None:
     """With no block time, it only reads."""
     with ExitStack() as stack:
@@ -28,7 +34,7 @@ def run_server(
         if block_time is None:
             node = Node(stack.enter_context(Module(directory)), None)
         else:
-            module = stack.enter_context(_open_devnet(Path(directory), genesis))
+            module = stack.enter_context(_open_devnet(Path(directory), genesis, loss_limit))
             node = Node(module, stack.enter_context(closing(mempool.Mempool(Path(directory)))))
         config = uvicorn.Config(
             create_app(node, host, other_names),
@@ -77,11 +83,14 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _open_devnet(directory: Path, genesis: Genesis | None) -> Module:
+def _open_devnet(directory: Path, genesis: Genesis | None, loss_limit: int) -> Module:
     if genesis is not None:
         return Module(directory, genesis)
     with suppress(NotFound):
         module = Module(directory)
+        if loss_limit not in (0, module.genesis.rules.loss_limit_basis_points):
+            module.close()
+            raise InputError(f"the devnet in {directory} was started with another loss limit; give a new directory")
         if (directory / mempool.FILE_NAME).exists() or module.tip.height == module.genesis.height:
             return module
         module.close()
@@ -89,7 +98,7 @@ def _open_devnet(directory: Path, genesis: Genesis | None) -> Module:
             f"the ledger in {directory} is not a devnet's, and new blocks would fork it from its chain. "
             "Explore it with --read-only, or give its --genesis to build on it anyway"
         )
-    return Module(directory, new_genesis())
+    return Module(directory, new_genesis(loss_limit))
 
 
 def _banner(node: Node, host: str, port: int, block_time: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from zbc_apps.wire.accounts import AccountType, check_account, is_account, split
 _LONGEST_TEXT = 256  # base58 takes quadratic time
 _ZOOBC_PREFIXES = {"ZBC": AccountType.ZBC, "ZNK": AccountType.ZBC, "ZBS": AccountType.DATASET}
 _SEGWIT_TYPES = {(0, 20): AccountType.P2WPKH, (0, 32): AccountType.P2WSH, (1, 32): AccountType.TAPROOT}
+_SS58_SHAPE = r"[^\W0]{35,50}"
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _CARDANO_HEADER = b"\x61"
 _POLKADOT_NETWORK = b"\x00"
 
@@ -34,10 +36,32 @@ _BASE58_FORMS = {
 }
 
 
-def parse_address(text: str) -> bytes:
-    """The account that an address, or the hex of its typed bytes, names."""
-    trimmed = text.strip()
-    for shape, decode in _FORMS if len(trimmed) <= _LONGEST_TEXT else ():
+def tidy(text: str) -> str:
+    """Pasted text without the white space around it, or the invisible characters that web pages put in it."""
+    return _INVISIBLE.sub("", text).strip()
+
+
+def parse_address(text: str, *, check_case: bool = False) -> bytes:
+    """The account that an address, or the hex of its typed bytes, names.
+
+    With `check_case`, an Ethereum address in mixed case must have the right checksum.
+    """
+    account = _parse(text, _FORMS)
+    typed = tidy(text)[2:]
+    is_mixed = account[0] == AccountType.ETHEREUM and len(typed) == 40 and typed not in (typed.lower(), typed.upper())
+    if check_case and is_mixed and typed != format_address(account)[2:]:
+        raise InputError(f"{quoted(text)} has a typo: the checksum in its capital letters is wrong")
+    return account
+
+
+def parse_stored_address(text: str) -> bytes:
+    """The same, for a file. SS58 with any one byte as its network was once read, so a stored file may have it."""
+    return _parse(text, (*_FORMS, (_SS58_SHAPE, lambda typed: _read_ss58(typed, prefix_size=1))))
+
+
+def _parse(text: str, forms: Iterable[tuple[str, Callable[[str], bytes]]]) -> bytes:
+    trimmed = tidy(text)
+    for shape, decode in forms if len(trimmed) <= _LONGEST_TEXT else ():
         if re.fullmatch(shape, trimmed):
             with suppress(ValueError, LookupError):
                 if is_account(account := decode(trimmed)):
@@ -123,11 +147,13 @@ def _base58_reader(kind: AccountType) -> Callable[[str], bytes]:
     return read
 
 
-def _read_ss58(text: str) -> bytes:
-    network_and_key = base58.b58decode(text)[:33]
-    if _ss58_text(network_and_key) != text:
+def _read_ss58(text: str, prefix_size: int | None = None) -> bytes:
+    """The network is one byte under 64, or two bytes whose first is from 64 to 127."""
+    data = base58.b58decode(text)
+    size = prefix_size or {0: 1, 1: 2}[data[0] // 64]
+    if _ss58_text(data[: size + 32]) != text:
         raise ValueError("wrong checksum")
-    return AccountType.POLKADOT.account(network_and_key[1:])
+    return AccountType.POLKADOT.account(data[size : size + 32])
 
 
 def _read_hex(text: str) -> bytes:
@@ -146,7 +172,7 @@ _FORMS: tuple[tuple[str, Callable[[str], bytes]], ...] = (
     (r"T\w{33}", _base58_reader(AccountType.TRON)),
     (r"r\w{24,34}", _base58_reader(AccountType.XRP)),
     (r"tz1\w+", _base58_reader(AccountType.TEZOS)),
-    (r"[^\W0]{35,48}", _read_ss58),
+    (_SS58_SHAPE, _read_ss58),
     (r"\w{32,44}", lambda text: AccountType.SOLANA.account(base58.b58decode(text))),
     (r"(0[xX])?[0-9a-fA-F]+", _read_hex),
 )

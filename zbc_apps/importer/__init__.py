@@ -1,0 +1,1 @@
+"""A ZooBC node's own tables, as a chain file."""
