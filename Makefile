@@ -4,7 +4,7 @@ ZBC_APPS := $(BIN)/zbc-apps
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: demo serve test test-newest lint vectors bench kills simulate load fuzz mutants wheel-check lock clean
+.PHONY: demo serve test test-newest lint vectors bench detection kills simulate load fuzz mutants wheel-check lock clean
 
 demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 	rm -rf build/demo && mkdir -p build/demo
@@ -13,8 +13,8 @@ demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 	$(ZBC_APPS) pool --db build/demo/ledger
 	$(ZBC_APPS) bet --db build/demo/ledger $$($(BIN)/python examples/first_win.py build/demo/ledger)
 
-serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080
-	$(ZBC_APPS) serve --db .devnet
+serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080, or on PORT
+	$(ZBC_APPS) serve --db .devnet --port $(or $(PORT),8080)
 
 test: $(DEV_READY)
 	$(BIN)/pytest --numprocesses auto
@@ -33,6 +33,9 @@ vectors: $(READY) ## Regenerate vectors/
 
 bench: $(READY) ## Print each speed as a ratio to its baseline
 	$(BIN)/python -m benchmarks.run
+
+detection: $(READY) ## Measure how often `fairness` flags honest chains, and how soon it catches a cheat
+	$(BIN)/python -m benchmarks.detection
 
 load: $(READY) ## 50 clients place 10,000 bets on a devnet
 	$(BIN)/python -m benchmarks.load
@@ -58,7 +61,7 @@ wheel-check: $(DEV_READY) ## Resolve wheels for every platform; install the pack
 
 lock: $(DEV_READY)
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
-		--extra server --group dev pyproject.toml --output-file requirements.lock
+		--all-extras --group dev pyproject.toml --output-file requirements.lock
 
 clean:
 	rm -rf .venv build dist

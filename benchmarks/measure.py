@@ -43,7 +43,7 @@ def signature_rate() -> float:
 def proof_rate() -> float:
     key = bytes(range(32))
     proofs = [(ED25519.payload(key), alpha := number.to_bytes(32), vrf.prove(key, alpha)) for number in range(1000)]
-    return len(proofs) / min(seconds(lambda: [vrf.verify(*each) for each in proofs]) for _ in range(3))
+    return len(proofs) / min(seconds(lambda: [vrf.verify_plainly(*each) for each in proofs]) for _ in range(3))
 
 
 def command_seconds(command: Sequence[object]) -> float:

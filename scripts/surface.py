@@ -14,10 +14,10 @@ from typing import Any
 import click
 
 import zbc_apps
-from zbc_apps import games, tools
+from zbc_apps import games, server, tools
 from zbc_apps.cli.main import commands
 from zbc_apps.pipe.session import Session
-from zbc_apps.server import api, pages
+from zbc_apps.server.app import ROUTERS
 
 _PUBLIC_DUNDERS = ("__enter__", "__exit__")
 _BUILT_BY_THE_MODULE = ("Draft", "Reader")
@@ -55,7 +55,7 @@ def _class(name: str, kind: type) -> Iterator[str]:
 
 
 def python_names() -> Iterator[str]:
-    for module in (zbc_apps, tools, games):
+    for module in (zbc_apps, tools, games, server):
         for name in module.__all__:
             value, full_name = getattr(module, name), f"{module.__name__}.{name}"
             yield full_name
@@ -86,11 +86,17 @@ def pipe_operations() -> Iterator[str]:
     return (f"pipe operation {name.removeprefix('op_')}" for name in dir(Session) if name.startswith("op_"))
 
 
+def _queries(dependant: Any) -> Iterator[Any]:
+    yield from dependant.query_params
+    for each in dependant.dependencies:
+        yield from _queries(each)
+
+
 def routes() -> Iterator[str]:
-    for route in (*api.router.routes, *pages.router.routes):
+    for route in (route for router in ROUTERS for route in router.routes):
         for method in sorted(route.methods):
             yield f"{method} {route.path}"
-            for query in route.dependant.query_params:
+            for query in _queries(route.dependant):
                 yield f"{method} {route.path} {'requires' if query.field_info.is_required() else 'takes'} {query.alias}"
 
 

@@ -25,7 +25,8 @@ class Node(ABC):
     survives_a_lost_tail = True
     checks_its_own_files = True
 
-    def __init__(self, directory: Path, world: World, faults: Faults) -> None:
+    def __init__(self, directory: Path, world: World, faults: Faults, keep: int | None) -> None:
+        self.keep = keep
         self.directory = directory
         self.world = world
         self.faults = faults
@@ -87,15 +88,15 @@ class Node(ABC):
 
 
 class BuiltInBankNode(Node):
-    def __init__(self, directory: Path, world: World, faults: Faults) -> None:
-        super().__init__(directory, world, faults)
+    def __init__(self, directory: Path, world: World, faults: Faults, keep: int | None) -> None:
+        super().__init__(directory, world, faults, keep)
         self.genesis = world.banked_genesis
 
     def model(self, link: Link) -> Model:
         return link.built_in
 
     def start(self) -> None:
-        self.module = Module(self.directory, self.genesis)
+        self.module = Module(self.directory, self.genesis, keep=self.keep)
 
     def apply(self, block: Block, trust: bool) -> None:
         self.module.apply_block(block, trust=trust)
@@ -118,7 +119,9 @@ class SharedBatchNode(Node):
         location = self._location()
         if self._database.get(b"host/ready", verify_checksums=True) is None:
             raise StorageError("the host's own records are damaged")
-        self.module = Module(location, self.genesis, bank=SimpleNamespace(balance=self._balance, apply=self._store))
+        self.module = Module(
+            location, self.genesis, bank=SimpleNamespace(balance=self._balance, apply=self._store), keep=self.keep
+        )
 
     def stop(self) -> None:
         super().stop()
@@ -190,7 +193,7 @@ class SeparateStoreNode(Node):
         self.faults.write("bank", write, BankFailure())
 
     def start(self) -> None:
-        self.module = Module(self.directory, self.genesis, bank=self)
+        self.module = Module(self.directory, self.genesis, bank=self, keep=self.keep)
         self._undo_down_to(self.module.sequence)
         for step in self.module.changes(after=self.sequence):
             self.apply_step(step)
@@ -215,7 +218,7 @@ class ReleasedBankNode(Node):
 
     def start(self) -> None:
         bank = SimpleNamespace(balance=lambda account, token: self._balances[account, token], apply=self._store)
-        self.module = Module(self.directory, self.genesis, bank=bank)
+        self.module = Module(self.directory, self.genesis, bank=bank, keep=self.keep)
         tip = self.module.tip.height
         self.roll_back(tip if self._height is None else min(self._height, tip))
 
@@ -237,7 +240,7 @@ class PipeNode(SeparateStoreNode, RelayedBank):
 
     def start(self) -> None:
         self._session = Session(str(self.directory), self)
-        opened = self._send("open", genesis=genesis_record(self.genesis), host_bank=True)
+        opened = self._send("open", genesis=genesis_record(self.genesis), host_bank=True, keep=self.keep)
         self.module = self._session.module
         self._undo_down_to(opened["sequence"])
         self.recover_from_bank_failure()

@@ -4,7 +4,7 @@ import io
 import random
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,12 +13,13 @@ from unittest import mock
 from simulator import damage, nodes
 from simulator.faults import BankFailure, Crash, Faults, FaultyDatabase
 from simulator.nodes import Node
-from simulator.world import Link, World
-from zbc_apps import ZBC, ErrorCode, InputError, StorageError
+from simulator.world import ROLLBACK_DEPTH, Link, World
+from zbc_apps import ZBC, ErrorCode, InputError, Module, NotFound, Refused, StorageError
 from zbc_apps.ledger import leveldb
 from zbc_apps.ledger.binding import plyvel
 
 ROUNDS = 100
+_REFUSED_WITH_ANY_BANK = (ErrorCode.DUPLICATE_TRANSACTION, ErrorCode.EXPIRED_TRANSACTION)
 _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
@@ -38,7 +39,7 @@ def simulate(seed: int) -> Counter[str]:
         stack.enter_context(mock.patch.object(leveldb, "plyvel", SimpleNamespace(DB=partial(FaultyDatabase, faults))))
         operators: list[Operator] = []
         for number, kind in enumerate(kinds):
-            node = kind(scratch / str(number), world, faults)
+            node = kind(scratch / str(number), world, faults, draw.choice([None, ROLLBACK_DEPTH, ROLLBACK_DEPTH + 5]))
             stack.callback(node.stop)
             operators.append(Operator(node, operators, random.Random(f"node {number} {seed}"), counts))
         for _ in range(ROUNDS):
@@ -119,8 +120,9 @@ class Operator:
     def _sync(self, target: int) -> None:
         reader, world = self.node.module.read(), self._world
         shared = min(reader.tip.height, target)
-        while reader.tip_at(shared).hash != world.link(shared).hash:
-            shared -= 1
+        with suppress(NotFound):  # the fork is below a pruned ledger's history, and the rollback will be refused
+            while reader.tip_at(shared).hash != world.link(shared).hash:
+                shared -= 1
         if shared < reader.tip.height:
             self.node.roll_back(shared)
             self._counts["rollbacks"] += 1
@@ -141,7 +143,29 @@ class Operator:
         _expect("the supply", supply, Counter(self._world.banked_genesis.supply()) + Counter(model.deposited))
         _expect("the balances", balances, {holding: amount for holding, amount in model.balances.items() if amount})
         _expect("the audit", node.module.audit().mismatches, [])
+        self._check_against_an_archive()
         self._counts["audits"] += 1
+
+    def _check_against_an_archive(self) -> None:
+        """Pruned or not, a node has the same state digest, the same receipts for what is unsettled, and the same answer
+        for each transaction that it has seen.
+        """
+        module, world = self.node.module, self._world
+        reader, archive = module.read(), world.archive(self.node.genesis)
+        if self._draw.random() < 0.3:
+            digests = (each.export_snapshot(None, state_only=True) for each in (reader, archive.read()))
+            _expect("the state-only digest", *digests)
+        for status in ("pending", "owed"):
+            receipts = (
+                [each.receipt(bet.app_id) for bet in each.bets(status=status)] for each in (reader, archive.read())
+            )
+            _expect(f"the receipts of the {status} bets", *receipts)
+        for link in self._draw.choices(world.links[1:], k=5):
+            for transaction in link.block.transactions:
+                for now in (link.block.header.timestamp, reader.tip.timestamp):
+                    if (refusal := _refusal(archive, transaction, now)) in _REFUSED_WITH_ANY_BANK:
+                        _expect("the refusal of an old transaction", _refusal(module, transaction, now), refusal)
+        self._counts["comparisons of a pruned node with an archive"] += reader.is_pruned
 
     def _damage_files(self) -> None:
         kinds = [kind for kind in damage.KINDS if self.node.survives_a_lost_tail or not kind.may_lose_the_tail]
@@ -159,12 +183,14 @@ class Operator:
         """
         node, world = self.node, self._world
         with node.faults.paused():
-            node.faults.databases[str(node.directory)].compact_range()
+            node.faults.databases[str(node.directory)].compact_range(start=b"", stop=b"\xff")
             node.stop()
             node.start()
             self._sync(world.height - 1)
             node.roll_back(world.height - 1)  # a write that changes nothing, so that there is something to flush
-            node.faults.databases[str(node.directory)].compact_range(start=b"\xff")  # only flushes the log
+            node.faults.databases[str(node.directory)].compact_range(
+                start=b"\xff", stop=b"\xff"
+            )  # only flushes the log
             self._sync(world.height - (self._draw.random() < 0.2))
 
     def _accept_damage(self, error: Exception) -> None:
@@ -174,13 +200,13 @@ class Operator:
         self._needs_rebuilding = True
 
     def _rebuild(self) -> None:
-        link, snapshot = self._source()
+        kind, link, snapshot = self._source()
         self._damage = self._tip_before_damage = None
         self.node.rebuild(link, snapshot)
         self._needs_rebuilding = False
-        self._counts["snapshot syncs" if snapshot else "replays from the genesis"] += 1
+        self._counts[kind] += 1
 
-    def _source(self) -> tuple[Link, tuple[bytes, bytes] | None]:
+    def _source(self) -> tuple[str, Link, tuple[bytes, bytes] | None]:
         """A sound peer's snapshot, where there is one on this branch."""
         world = self._world
         for peer in self._draw.sample(self._peers, 2):
@@ -188,9 +214,21 @@ class Operator:
             if peer is self or not module or peer._damage or peer.node.genesis != self.node.genesis:
                 continue
             if module.tip.height <= world.height and module.tip.hash == world.link(module.tip.height).hash:
-                info = module.read().export_snapshot(stream := io.BytesIO())
-                return world.link(info.height), (stream.getvalue(), info.digest)
-        return world.links[0], None
+                reader, stream = module.read(), io.BytesIO()
+                state_only = reader.is_pruned or self._draw.random() < 0.5
+                height = self._draw.randint(module.metrics().gauges["rollback_floor"], reader.tip.height)
+                info = reader.export_snapshot(stream, state_only=state_only, height=height)
+                kind = "state syncs" if state_only else "full snapshot syncs"
+                return kind, world.link(height), (stream.getvalue(), info.digest)
+        return "replays from the genesis", world.links[0], None
+
+
+def _refusal(module: Module, transaction: bytes, now: int) -> str | None:
+    try:
+        module.check(transaction, now)
+    except Refused as refusal:
+        return refusal.code
+    return None
 
 
 def _expect(what: str, found: object, right: object) -> None:

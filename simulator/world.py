@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests import kit
 from tests.model import Invalid, Model
-from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, NoOp, Upgrade
+from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, Module, NoOp, Upgrade
 from zbc_apps.tools import Producer, Signer
 
 TRANSFER = struct.Struct("<I36s36sqq")
@@ -64,6 +64,7 @@ class World:
     def __init__(self, draw: random.Random, counts: Counter[str]) -> None:
         self._draw = draw
         self._counts = counts
+        self._archives: dict[bool, Module] = {}
         self.has_built_in_bank = draw.random() < 0.6
         """Without it, a bet may be funded by a transfer alone."""
         self.banked_genesis = self._genesis()
@@ -77,6 +78,19 @@ class World:
     @property
     def height(self) -> int:
         return self.links[-1].hosted.height
+
+    def archive(self, genesis: Genesis) -> Module:
+        """A node in memory that has every block, and that nothing ever happens to."""
+        has_bank = genesis.balances is not None
+        if has_bank not in self._archives:
+            rules = replace(genesis.rules, rollback_depth=10**6)
+            self._archives[has_bank] = Module(None, replace(genesis, rules=rules))
+        module = self._archives[has_bank]
+        while module.tip.height > self.height or module.tip.hash != self.link(module.tip.height).hash:
+            module.rollback(module.tip.height - 1)
+        for height in range(module.tip.height + 1, self.height + 1):
+            module.apply_block(self.link(height).block, trust=True)
+        return module
 
     def fork(self) -> None:
         """Now and then it is deeper than any node can undo."""

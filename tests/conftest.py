@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.commands import Output
+from tests.commands import Output, read_lines, write_lines
 from zbc_apps.cli.main import run
 from zbc_apps.ledger.binding import plyvel
 
@@ -66,6 +66,16 @@ def generated(tmp_path_factory):
     chain = tmp_path_factory.mktemp("generated") / "chain.jsonl"
     assert run(["generate", str(chain), "--blocks", "40", "--bets", "8", "--seed", "1"]) == 0
     assert run(["replay", str(chain), "--db", str(chain.parent / "db"), "--events", str(chain.parent / "events")]) == 0
+    return chain
+
+
+@pytest.fixture(scope="session")
+def indebted(tmp_path_factory, generated):
+    """The same blocks, under rules that leave many debts and let a rollback reach only five blocks."""
+    first, *blocks = read_lines(generated)
+    first["rules"] |= {"envelope": "net", "envelope_window": 1, "rollback_depth": 5}
+    chain = write_lines(tmp_path_factory.mktemp("indebted") / "chain.jsonl", [first, *blocks])
+    assert run(["replay", str(chain), "--db", str(chain.parent / "db")]) == 0
     return chain
 
 

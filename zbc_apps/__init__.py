@@ -1,7 +1,7 @@
 """Solo bets on the ZooBC blockchain.
 
-The names here, in `zbc_apps.tools` and in `zbc_apps.games` are the public surface; every other module is internal.
-They load on first use, so that the command line starts quickly.
+The names here and in `zbc_apps.tools`, `zbc_apps.games` and `zbc_apps.server` are the public surface; every other
+module is internal. They load on first use, so that the command line starts quickly.
 """
 
 from importlib import import_module
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from zbc_apps.formats.chain_writer import ChainWriter
     from zbc_apps.host.draft import Admitted, BlockResult, Draft
     from zbc_apps.host.location import HostDatabase
+    from zbc_apps.host.metrics import Metrics
     from zbc_apps.host.module import Module
     from zbc_apps.ledger.bank import BalanceChanges, Bank, SeparateBank, Step
     from zbc_apps.ledger.records import HeightRange
@@ -36,7 +37,8 @@ if TYPE_CHECKING:
     from zbc_apps.protocol.events import Event, EventKind, NoOp
     from zbc_apps.protocol.genesis import Genesis
     from zbc_apps.protocol.parameters import PluginGame, Rules, Upgrade
-    from zbc_apps.queries.history import Bet, Instalment, PoolPoint, Status
+    from zbc_apps.queries.bets import Bet, Instalment, Status
+    from zbc_apps.queries.history import PoolPoint
     from zbc_apps.queries.quotes import LossLimit, PoolStatus, Quote
     from zbc_apps.queries.reader import Reader, Tip
     from zbc_apps.queries.receipt_types import Receipt
@@ -68,6 +70,7 @@ __all__ = [
     "LedgerBusy",
     "LimitExceeded",
     "LossLimit",
+    "Metrics",
     "Mismatch",
     "Module",
     "NoOp",
@@ -111,6 +114,7 @@ _NAMES_BY_MODULE = {
     "formats.chain_writer": ("ChainWriter",),
     "host.draft": ("Admitted", "BlockResult", "Draft"),
     "host.location": ("HostDatabase",),
+    "host.metrics": ("Metrics",),
     "host.module": ("Module",),
     "ledger.bank": ("BalanceChanges", "Bank", "SeparateBank", "Step"),
     "ledger.records": ("HeightRange",),
@@ -122,7 +126,8 @@ _NAMES_BY_MODULE = {
     "protocol.events": ("Event", "EventKind", "NoOp"),
     "protocol.genesis": ("Genesis",),
     "protocol.parameters": ("PluginGame", "Rules", "Upgrade"),
-    "queries.history": ("Bet", "Instalment", "PoolPoint", "Status"),
+    "queries.bets": ("Bet", "Instalment", "Status"),
+    "queries.history": ("PoolPoint",),
     "queries.quotes": ("LossLimit", "PoolStatus", "Quote"),
     "queries.reader": ("Reader", "Tip"),
     "queries.receipt_types": ("Receipt",),

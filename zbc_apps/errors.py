@@ -3,6 +3,8 @@
 import reprlib
 from enum import StrEnum, auto
 
+from zbc_apps import log
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 90
 
@@ -57,6 +59,7 @@ class ErrorCode(Name):
     BATCH_MISUSED = auto()
     UNKNOWN_GAME = auto()
     GAME_MISMATCH = auto()
+    PRUNED = auto()
     # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
     RULES = auto()
     APP_TYPE = auto()
@@ -113,6 +116,11 @@ class VerificationFailed(AppsError):
 class NotFound(AppsError):
     """There is no such bet, block or ledger."""
 
+    @classmethod
+    def pruned(cls, subject: str, first_height: int) -> "NotFound":
+        cause = f"{subject} has been pruned: this ledger's history starts at block {first_height}. Ask an archive"
+        return cls(cause, code=ErrorCode.PRUNED)
+
 
 class LedgerBusy(AppsError):
     """The ledger is open elsewhere."""
@@ -123,6 +131,7 @@ class StorageError(AppsError):
 
     @classmethod
     def damage(cls, cause: object) -> "StorageError":
+        log.error("damage found: %s", cause)
         return cls(
             f"the ledger is damaged ({cause}). Keep the directory, and rebuild in a new one with "
             "`zbc-apps replay CHAIN --db NEW` or `zbc-apps snapshot import`"

@@ -1,10 +1,11 @@
 import copy
 import json
+import re
 
 import pytest
 
 from tests.kit import ALICE_NODE, EXTRA_GAMES, RIVAL, Chain, app_id, bet, genesis
-from zbc_apps import AppsError, Module, VerificationFailed
+from zbc_apps import AppsError, Module, NotFound, VerificationFailed
 from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.devnet.signing import Producer
 from zbc_apps.protocol.words import parse_ticket
@@ -12,16 +13,21 @@ from zbc_apps.queries.receipts import draw_steps
 
 
 @pytest.fixture(scope="module")
-def receipt():
-    """Deferred once, with several plays, and paid in instalments."""
+def chain():
+    """Its one bet is deferred once, has several plays, and is paid in instalments."""
     for nonce in range(100):
         chain, transaction = Chain(), bet("dice under", plays=3, nonce=nonce)
         chain.add(transaction)
         chain.idle(producer=ALICE_NODE)
         chain.idle()
         if len(chain.bet(transaction).instalments) > 1:
-            return chain.module.read().receipt(app_id(transaction))
+            return chain
     pytest.fail("no nonce won")
+
+
+@pytest.fixture(scope="module")
+def receipt(chain):
+    return chain.module.read().receipt(app_id(chain.blocks[0].transactions[0]))
 
 
 def leaves(value, path=()):
@@ -61,22 +67,62 @@ def test_the_extra_games_have_receipts_like_the_six(words):
     assert sum(int(play["winnings"]) for play in verified["draw"]["plays"]) == chain.bet(transaction).winnings > 0
 
 
-def test_no_field_can_change_unnoticed_except_those_listed_as_assumed(receipt):
-    unnoticed = set()
+def one_digit_changes(receipt):
+    """Each field's path as a message would name it, and the receipt with that field changed."""
     for path, value in leaves(receipt):
-        wrong = (
-            value + 1
-            if isinstance(value, int)
-            else "bet_too_large"
-            if value is None
-            else value[:-1] + "01"[value[-1] == "0"]
-        )
+        if path != ("note",):
+            last = "bet_too_large" if value is None else "01"[str(value)[-1] == "0"]
+            wrong = value + 1 if isinstance(value, int) else (value or "")[:-1] + last
+            yield re.sub(r"\.\d+", "[]", ".".join(map(str, path))), changed(receipt, path, wrong)
+
+
+def names(error, field):
+    return field.removesuffix("[]") in re.sub(r"\[\d+\]", "[]", str(error))
+
+
+def test_with_no_ledger_a_changed_field_is_named_as_wrong_or_as_unchecked(receipt):
+    unnoticed = set()
+    for field, forged in one_digit_changes(receipt):
         try:
-            verify_receipt(changed(receipt, path, wrong))
-        except AppsError:
-            continue
-        unnoticed.add(path)
-    assert unnoticed == {("note",), ("placed", "timestamp"), ("draw", "producer_owner"), ("instalments", 1, "height")}
+            unchecked = verify_receipt(forged).unchecked
+        except AppsError as error:
+            unchecked = None
+            message = error
+        assert field in unchecked if unchecked is not None else names(message, field), field
+        unnoticed |= {field} if unchecked else set()
+    assert unnoticed == set(verify_receipt(receipt).unchecked)
+    assert unnoticed == {"placed.timestamp", "draw.producer_owner", "instalments[].height"}
+
+
+def test_with_a_ledger_every_changed_field_is_named(chain, receipt):
+    assert verify_receipt(receipt, look_up=chain.module.read().receipt).unchecked == []
+    for field, forged in one_digit_changes(receipt):
+        with pytest.raises(AppsError) as failure:
+            verify_receipt(forged, look_up=chain.module.read().receipt)
+        assert names(failure.value, field), field
+
+
+def test_a_receipt_printed_at_any_earlier_block_agrees_with_the_ledger(chain, receipt):
+    replica, statuses = Chain(), []
+    for block in chain.blocks:
+        replica.apply(block)
+        old = replica.module.read().receipt(int(receipt["app_id"]))
+        verified = verify_receipt(old, look_up=chain.module.read().receipt)
+        statuses.append(old["status"])
+        assert any("an old one" in each for each in verified.assumed) == (old["paid"] != receipt["paid"])
+    assert {"pending", "owed"} <= set(statuses)
+    with pytest.raises(NotFound):
+        verify_receipt(receipt, look_up=Chain().module.read().receipt)
+
+
+def test_the_command_compares_with_a_ledger_if_given_one(ask, ledger, tmp_path):
+    won = ask("bets", "--db", ledger, "--status", "paid", "--limit", 1)["bets"][0]
+    receipt, path = ask("bet", won["app_id"], "--db", ledger), tmp_path / "receipt"
+    path.write_text(json.dumps(changed(receipt, ("placed", "timestamp"), receipt["placed"]["timestamp"] + 1)))
+    assert "placed.timestamp" in ask("verify", path)["unchecked"]
+    assert "placed.timestamp" in ask("verify", path, "--db", ledger, status=10)["error"]
+    path.write_text(json.dumps(receipt))
+    assert ask("verify", path, "--db", ledger)["unchecked"] == []
 
 
 @pytest.mark.parametrize(

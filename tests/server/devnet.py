@@ -34,6 +34,9 @@ class Devnet:
         assert found == status, text
         return json.loads(text)
 
+    def now(self):
+        return max(int(time.time()), self.get("blocks/latest")["timestamp"])
+
     def payload(self, words="coin heads", stake=10**8, signer=TEST_ACCOUNTS[0], **options):
         options = {"timestamp": int(time.time())} | options
         return transaction_payload(sign_bet(signer, self.genesis_hash, words, stake=stake, **options))

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.load import run_load
 from tests.commands import dump, write_lines
-from tests.kit import ALICE, NOW, bet, genesis
+from tests.kit import ALICE, bet, genesis
 from tests.server.devnet import serving
-from zbc_apps import ZBC, LedgerBusy, Module
+from zbc_apps import ZBC, LedgerBusy
 from zbc_apps.devnet import mempool
 from zbc_apps.devnet.keys import TEST_ACCOUNTS, TEST_KEYS
 from zbc_apps.formats.chain_records import genesis_record
@@ -102,10 +102,10 @@ def test_a_large_body_is_refused_however_it_is_sent(devnet):
 
 def test_the_mempool_is_bounded(monkeypatch, tmp_path):
     monkeypatch.setattr(mempool, "MOST_BETS", 1)
-    pool, module = mempool.Mempool(tmp_path), Module(None, genesis())
-    assert [pool.add(bet(), module.check(bet(), NOW)) for _ in range(2)] == [True, False]
+    pool = mempool.Mempool(tmp_path)
+    assert [pool.add(mempool.Waiting(bet(), ALICE.account, 1)) for _ in range(2)] == [True, False]
     with pytest.raises(LedgerBusy, match="mempool is full"):
-        pool.add(bet(nonce=1), module.check(bet(nonce=1), NOW))
+        pool.add(mempool.Waiting(bet(nonce=1), ALICE.account, 1))
     pool.close()
 
 

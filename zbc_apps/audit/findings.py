@@ -35,6 +35,10 @@ class Audit:
     """The first of each invariant that fails. A sound ledger has none."""
     skipped: dict[str, str]
     """Why, by invariant."""
+    first_height: int
+    """The first block that was recomputed. In a pruned ledger, the state before it was taken as it is stored."""
+    roots_from: int
+    """The first block whose root was checked."""
 
 
 class Findings:

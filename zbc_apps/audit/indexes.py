@@ -6,8 +6,9 @@ from typing import Any
 
 from zbc_apps.audit.findings import Findings
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import Sighting
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.tables import KeyPart, Table
+from zbc_apps.ledger.tables import KeyPart, Table, key_integer
 
 _INDEXES: tuple[Table[Any], ...] = (schema.SIGHTINGS, schema.ACCOUNT_BETS, schema.INSTALMENTS)
 
@@ -17,7 +18,9 @@ class IndexCheck:
     summed, in any order, and are looked up only to name one that differs.
     """
 
-    def __init__(self, state: State, findings: Findings, look_up: bool) -> None:
+    def __init__(self, state: State, findings: Findings, look_up: bool, first: int) -> None:
+        """Only the entries of the blocks from `first` on are checked."""
+        self._first = first
         self._state = state
         self._findings = findings
         self._look_up = look_up
@@ -43,7 +46,10 @@ class IndexCheck:
         return self._sum == 0
 
     def _stored(self, table: Table[Any]) -> Iterator[tuple[bytes, object]]:
-        return ((key, entry) for key, value in self._state.scan(table) for entry in _entries(table, value))
+        for key, value in self._state.scan(table):
+            for entry in _entries(table, value):
+                if (entry.height if isinstance(entry, Sighting) else key_integer(key)) >= self._first:
+                    yield key, entry
 
 
 def _entries(table: Table[Any], value: Any) -> list[object]:

@@ -13,6 +13,7 @@ from zbc_apps.consensus.root import next_root
 from zbc_apps.consensus.validator import Candidate, is_within_cap
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.journal import rewound
 from zbc_apps.ledger.records import SealedBlock, Sighting
 from zbc_apps.ledger.state import State
 from zbc_apps.protocol.envelopes import ENVELOPES
@@ -27,7 +28,9 @@ def audit(state: State, genesis: Genesis, on_block: Callable[[], None] = lambda:
         run = _Run(state, genesis, look_up=True)
         run.check_all(lambda: None)
     skipped = {"supply": "the balances are not in the ledger"} if genesis.balances is None else {}
-    return Audit(state.tip.height, state.tip.root, run.findings.mismatches(), skipped)
+    return Audit(
+        state.tip.height, state.tip.root, run.findings.mismatches(), skipped, run.first, run.history.first_height
+    )
 
 
 class _Run:
@@ -36,14 +39,20 @@ class _Run:
         self.genesis = genesis
         self.history = History(state, genesis)
         self.tally = Tally(genesis)
+        self.first = genesis.height
+        if state.pruned_through >= 0:
+            # The undo data gives the oldest state that there is to count on from.
+            self.first = state.require(schema.FLOOR) + 1
+            self.tally.resume(rewound(state, self.first - 1, with_history=False), self.history)
         self.findings = Findings()
         self.expect = self.findings.expect
-        self.indexes = IndexCheck(state, self.findings, look_up)
+        self.indexes = IndexCheck(state, self.findings, look_up, self.first)
 
     def check_all(self, on_block: Callable[[], None]) -> bool:
         """False if an index differs, which only a run that looks each entry up can name."""
-        parent = None
-        for height in range(self.genesis.height, self.state.tip.height + 1):
+        pruned = self.state.pruned_through
+        parent = self.state.block(pruned) if pruned >= 0 else None
+        for height in range(self.history.first_height, self.state.tip.height + 1):
             parent = self.check_block(height, parent)
             on_block()
         TipCheck(self.state, self.genesis, self.tally, self.findings).run()
@@ -55,6 +64,8 @@ class _Run:
         self.expect("roots", f"the root of block {height}", block.root, root)
         self.expect("roots", f"the height of block {height}", block.height, height)
         self.expect("roots", f"the parent of block {height}", block.previous_hash, parent.hash if parent else b"")
+        if height < self.first:
+            return block
 
         def of_kinds(*kinds: EventKind) -> list[Event]:
             return [event for event in events if event.kind in kinds]
@@ -70,11 +81,12 @@ class _Run:
         return block
 
     def check_transactions(self, height: int, entries: list[Event]) -> None:
-        count = len(self.state.transactions(height))
+        transactions = self.state.transactions(height)
+        count = len(transactions)
         self.expect("indexes", f"the number of transactions in block {height}", count, len(entries))
         positions = defaultdict(list)
         for position, event in enumerate(entries[:count]):
-            _, bet = self.history.candidate_at(height, position)
+            bet = self.history.candidate(transactions[position], height)
             placed, subject = event.kind is EventKind.STAKE, f"transaction {position} of block {height}"
             self.expect("indexes", f"the app id of {subject}", event.app_id, bet.app_id)
             if placed:

@@ -10,9 +10,14 @@ from dataclasses import dataclass
 from zbc_apps.consensus.loss_limit import period_start, reserve
 from zbc_apps.consensus.validator import Candidate
 from zbc_apps.games.tickets import read_ticket
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.amounts import ZBC
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.queries.bets import Bet
+from zbc_apps.queries.history import History
 
 
 @dataclass(slots=True)
@@ -58,11 +63,47 @@ class Tally:
         self.unsettled: dict[int, Unsettled] = {}
         self.window_stakes, self.window_paid = Window(), Window()
         self.balances = Counter[tuple[bytes, int]]()
+        self.opening_supply = Counter(genesis.supply())
+        self.opening_supply.subtract(genesis.pool)  # the opening pools are counted among the deposits
         self._has_bank = genesis.balances is not None
         self._genesis, self._rules = genesis, genesis.rules
         for account, amounts in (genesis.balances or {}).items():
             for token, amount in amounts.items():
                 self._move(account, token, amount)
+
+    def resume(self, state: State, history: History) -> None:
+        """Count on from a stored state, in a ledger whose earlier blocks are pruned."""
+        height, pools = state.tip.height, state.pools()
+        self.pools = Counter({token: pool.balance for token, pool in pools.items()})
+        self.balances = Counter({(key[1:-8], key_integer(key)): amount for key, amount in state.scan(schema.BALANCES)})
+        self.opening_supply = self.pools.copy()
+        for (_, token), amount in self.balances.items():
+            self.opening_supply[token] += amount
+        for key, shares in state.scan(schema.WINDOW):
+            for token, share in shares.items():
+                self.window_stakes.add(key_integer(key), token, share.stakes)
+                self.window_paid.add(key_integer(key), token, share.paid)
+        app_ids = [
+            *(bet.app_id for bet in state.open_bets()),
+            *(key_integer(key) for key, _ in state.scan(schema.DEBTS)),
+        ]
+        for bet in history.placed_bets(app_ids):
+            self._resume_bet(bet, history.candidate(bet.transaction, bet.height), height)
+        self.base = Counter({token: max(0, self.secured(token)) for token in pools})
+        for key, exposure in state.scan(schema.EXPOSURES):
+            if exposure.period == period_start(self._genesis, height):
+                self.base[key_integer(key)] = exposure.base
+
+    def _resume_bet(self, bet: Bet, candidate: Candidate, height: int) -> None:
+        due = max(bet.height + self._rules.resolve_delay, height + 1)
+        entry = self.unsettled[bet.app_id] = Unsettled(candidate, due, reserve_of(candidate))
+        if bet.drawn_at is None or bet.drawn_at > height:
+            self.reserved[bet.token] += entry.reserve
+            return
+        so_far = [each for each in bet.instalments if each.height <= height]
+        entry.drawn_at, entry.winnings = bet.drawn_at, bet.winnings
+        entry.paid, entry.paid_at = sum(each.amount for each in so_far), so_far[-1].height if so_far else 0
+        self.owed[bet.token] += entry.winnings - entry.paid
 
     def start_block(self, height: int) -> None:
         for window in (self.window_stakes, self.window_paid):

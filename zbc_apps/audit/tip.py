@@ -101,8 +101,7 @@ class TipCheck:
         for (_, token), amount in stored.items():
             held[token] += amount
         if self.genesis.balances is not None:
-            supply = Counter(self.genesis.supply())
-            supply.subtract(self.genesis.pool)  # counted again among the deposits
+            supply = self.tally.opening_supply.copy()
             supply.update(self.tally.deposits)
             supply[ZBC] -= self.tally.fees
             found = Counter({token: pool.balance for token, pool in self.pools.items()})

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 import click
 
 from zbc_apps.cli import options
+from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json
+from zbc_apps.devnet.cheating import CheatingChainGenerator
 from zbc_apps.devnet.generate import ChainGenerator
 from zbc_apps.errors import InputError
 from zbc_apps.formats.chain_files import write_chain
-from zbc_apps.host.module import Module
 from zbc_apps.primitives.limits import BLOCK_ITEMS
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.address import format_address
 
 
 @click.command()
@@ -21,36 +23,52 @@ from zbc_apps.protocol.genesis import Genesis
 @click.option("--bets", type=click.IntRange(0, BLOCK_ITEMS), default=10, show_default=True, help="In each block.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same arguments give the same bytes.")
 @options.loss_limit_option
+@click.option(
+    "--withhold",
+    type=click.IntRange(0, 100),
+    metavar="PERCENT",
+    help="Plant a producer who hides this share of a friend's lost coin flips, for `fairness` to find.",
+)
 @reporting
-def generate(chain: str, blocks: int, bets: int, seed: int, loss_limit: int) -> Report:
+def generate(chain: str, blocks: int, bets: int, seed: int, loss_limit: int, withhold: int | None) -> Report:
     """Write a signed, valid devnet chain.
 
     It is JSON Lines, or msgpack if the name has .msgpack; gzipped if it ends in .gz; `-` is standard output.
     """
-    generator = ChainGenerator(seed, loss_limit)
-    return _write(chain, generator.genesis, generator.blocks(blocks, bets), blocks)
+    if withhold is None:
+        generator = ChainGenerator(seed, loss_limit)
+        return _write(chain, generator.genesis, generator.blocks(blocks, bets), blocks)
+    cheats = CheatingChainGenerator(seed, loss_limit, withhold)
+    data, lines, _ = _write(chain, cheats.genesis, cheats.blocks(blocks, bets), blocks)
+    producer, friend = cheats.cheat.owner, cheats.friend.account
+    planted = [f"Producer {format_address(producer)} withholds", f"for      {format_address(friend)}."]
+    return Report({**data, "producer": producer.hex(), "account": friend.hex()}, [*lines, *planted] if lines else [])
 
 
 @click.command()
 @click.argument("chain")
-@options.ledger_option
+@ledger_or_api_options()
+@options.no_limits_option
 @reporting
-def export(chain: str, db: str) -> Report:
+def export(chain: str, node: Node, no_limits: bool) -> Report:
     """Write a ledger's blocks as a chain file that replays to the same root, in any form that generate writes."""
-    with Module(db) as module:
-        reader = module.read()
-        return _write(chain, module.genesis, reader.blocks(), reader.tip.height - module.genesis.height)
+    genesis, blocks = node.chain(limits=not no_limits)
+    return _write(chain, genesis, blocks, node.pools()["height"] - genesis.height)
 
 
-def _write(path: str, genesis: Genesis, blocks: Iterable[Block], count: int) -> Report:
+def _write(path: str, genesis: Genesis, blocks: Iterable[Block], expected: int) -> Report:
+    count = 0
+
     def counted() -> Iterator[Block]:
+        nonlocal count
         for block in blocks:
             advance(1)
+            count += 1
             yield block
 
     if path == "-" and wants_json():
         raise InputError("the chain and --json cannot both go to standard output")
-    with progress("Writing", count) as advance:
+    with progress("Writing", expected) as advance:
         write_chain(path, genesis, counted())
     summary = {"height": genesis.height + count, "genesis_hash": genesis.genesis_hash.hex()}
     return Report(summary, [] if path == "-" else [f"Wrote {count:,} blocks to {path}."])

@@ -1,36 +1,48 @@
 """`pipe` and `serve`: the commands that keep running."""
 
+import signal
 import sys
 import tempfile
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 
 import click
 
 from zbc_apps.cli import options
+from zbc_apps.cli.nodes import Command, ledger_option
 from zbc_apps.errors import InputError
 from zbc_apps.formats.chain_files import read_genesis
+from zbc_apps.host.location import Location
+from zbc_apps.host.module import Module
 from zbc_apps.pipe.streams import Pipe
 
 
 @click.command()
-@click.option("--db", type=options.DIRECTORY, help="The ledger's directory; by default a temporary one.")
-def pipe(db: str | None) -> None:
+@ledger_option("The ledger's directory; by default a temporary one.", required=False)
+def pipe(db: Location | None) -> None:
     """Answer JSON Lines requests on standard input, for a host in any language."""
     with nullcontext(db) if db else tempfile.TemporaryDirectory(prefix="zbc-apps-") as directory:
         Pipe(sys.stdin.buffer, sys.stdout.buffer).serve(directory)
 
 
+def address_options(command: Command) -> Command:
+    another = "Another name that clients may call this server."
+    command = click.option("--allow-host", metavar="NAME", multiple=True, help=another)(command)
+    return click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")(command)
+
+
 @click.command(context_settings={"show_default": True})
-@options.ledger_option
+@ledger_option()
 @click.option("--genesis", metavar="CHAIN", help="Start from this chain file's genesis; by default a funded devnet.")
-@click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free one.")
-@click.option("--allow-host", metavar="NAME", multiple=True, help="Another name that clients may call this server.")
+@address_options
 @click.option("--block-time", type=click.FloatRange(0.01, 86400), default=2.0, metavar="SECONDS")
 @click.option("--read-only", is_flag=True, help="Explore a ledger without producing blocks.")
 @options.loss_limit_option
 def serve(
-    db: str,
+    db: Location,
     genesis: str | None,
     host: str,
     port: int,
@@ -44,16 +56,50 @@ def serve(
         raise InputError("--read-only explores a ledger that exists, so it takes no --genesis")
     if loss_limit and (read_only or genesis is not None):
         raise InputError("--loss-limit is for a new devnet; any other chain has its limit in its genesis")
+    if not (read_only or isinstance(db, str)):
+        raise InputError("a host's database can only be explored: --prefix goes with --read-only")
+    with needing_the_server():
+        from zbc_apps.devnet.directory import open_devnet, open_with_bank
+        from zbc_apps.devnet.node import Node
+        from zbc_apps.server import run
+    start = read_genesis(genesis) if genesis else None
+    with ExitStack() as stack:
+        stop = stack.enter_context(until_signalled())
+        listener = stack.enter_context(run.listening(host, port, allow_host))
+        if not isinstance(db, str):
+            node = Node(stack.enter_context(Module(db)))
+        elif read_only:
+            module, bank = stack.enter_context(open_with_bank(Path(db)))
+            node = Node(module, None, bank)
+        else:
+            node = stack.enter_context(open_devnet(Path(db), start, loss_limit))
+        stack.enter_context(run.serving(node, listener, stop))
+        print(run.banner(node, listener.url, block_time), flush=True)
+        if read_only:
+            stop.wait()
+        else:
+            run.produce_blocks(node, block_time, stop)
+
+
+@contextmanager
+def needing_the_server() -> Iterator[None]:
     try:
-        from zbc_apps.server.run import run_server
+        yield
     except ModuleNotFoundError as error:
-        raise InputError(f"serve needs the `server` extra ({error.name} is missing): pip install '.[server]'") from None
-    run_server(
-        db,
-        read_genesis(genesis) if genesis else None,
-        host,
-        port,
-        allow_host,
-        None if read_only else block_time,
-        loss_limit,
-    )
+        raise InputError(
+            f"serving needs the `server` extra ({error.name} is missing): pip install '.[server]'"
+        ) from None
+
+
+@contextmanager
+def until_signalled() -> Iterator[threading.Event]:
+    """Ctrl-C or a polite kill sets the event, so that the command can end in order."""
+    stop = threading.Event()
+
+    def on_signal(*_details: object) -> None:
+        threading.Thread(target=stop.set).start()  # the interrupted code may hold the event's lock
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, on_signal))
+        yield stop

@@ -1,124 +1,134 @@
-"""`bets` and `stats`."""
+"""`bets`, and the options that choose bets."""
 
-import csv
+import functools
+import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from typing import Any, TextIO
 
 import click
 
-from zbc_apps.cli import options
-from zbc_apps.cli.output import Report, reporting, table, wants_json
-from zbc_apps.formats.replies import BET_COLUMNS, AnyJson, BetJson, bet_json
-from zbc_apps.host.module import Module
-from zbc_apps.odds.realised import realised_returns
+from zbc_apps.cli import exports, options
+from zbc_apps.cli.nodes import Command, Node, Selection, ledger_or_api_options
+from zbc_apps.cli.output import Report, printable, reporting, table, wants_json, warn
+from zbc_apps.errors import InputError
+from zbc_apps.formats.atomic import replacing
+from zbc_apps.formats.replies import BET_COLUMNS, AnyJson
 from zbc_apps.primitives.amounts import format_amount, format_token
+from zbc_apps.primitives.dates import DAY
 from zbc_apps.primitives.integers import MAX
-from zbc_apps.queries.history import Status
+from zbc_apps.queries.bets import Status
 
 _ROWS_PER_TABLE = 1000
-_SPREADSHEET_DIGITS = 15
+_FORMS = ("table", "jsonl", "csv", "parquet")
 
-_from_option = click.option("--from", "first", type=options.INTEGER, default=0, help="The lowest height of placing.")
-_to_option = click.option("--to", "last", type=options.INTEGER, default=MAX, help="The highest.")
-_account_option = click.option("--account", type=options.ACCOUNT, help="Only this bettor's.")
+
+def selection_options(command: Command) -> Command:
+    """They reach the command as one `selection`."""
+
+    @click.option("--account", type=options.ACCOUNT, help="Only this bettor's.")
+    @click.option("--game", type=options.GameName())
+    @click.option("--token", type=options.INTEGER, help="Only this token's; 0 is ZBC.")
+    @click.option("--from", "first", type=options.INTEGER, default=0, help="The lowest height of placing.")
+    @click.option("--to", "last", type=options.INTEGER, default=MAX, help="The highest.")
+    @click.option("--since", type=options.DAY, help="The first day of placing, in UTC, such as 2027-01-15.")
+    @click.option("--until", type=options.DAY, help="The last day, which is included.")
+    @functools.wraps(command)
+    def run(since: int | None, until: int | None, **arguments: Any) -> Any:
+        selection = {name: arguments.pop(name) for name in ("account", "game", "token", "first", "last")}
+        selection |= {"since": since, "until": None if until is None else until + DAY - 1}
+        return command(selection=selection, **arguments)
+
+    return run
+
+
+def pruning_note(coverage: AnyJson) -> str:
+    return f"note: the ledger is pruned, so this covers only the bets placed from block {coverage['first_height']} on"
 
 
 @click.command()
-@options.ledger_option
-@_account_option
-@click.option("--game", type=options.GameName())
+@ledger_or_api_options()
+@selection_options
 @click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
 @click.option("--height", type=options.INTEGER, help="Only those placed in this block.")
-@_from_option
-@_to_option
 @click.option("--limit", type=click.IntRange(0, MAX), help="At most this many.")
-@click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True)
+@click.option("--format", "form", type=click.Choice(_FORMS), help="By default as --output ends, or else a table.")
+@click.option("--output", "-o", metavar="FILE", default="-", help="Write to this file, and not to standard output.")
 @reporting
 def bets(
-    db: str,
-    account: bytes | None,
-    game: str | None,
+    node: Node,
+    selection: Selection,
     status: str | None,
     height: int | None,
-    first: int,
-    last: int,
     limit: int | None,
-    form: str,
+    form: str | None,
+    output: str,
 ) -> Report:
-    """List bets and paid no-ops in chain order. In JSON Lines and CSV, amounts are atomic units."""
+    """List bets and paid no-ops in chain order. Except in the table, amounts are atomic units."""
+    form = form or next((each for each in _FORMS if output.endswith(f".{each}")), "table")
+    if form == "parquet" and output == "-" and (sys.stdout.isatty() or wants_json()):
+        raise InputError("Parquet is not text: give --output FILE")
     if height is not None:
-        first, last = max(first, height), min(last, height)
-    # It stays open until the command ends, as the lines are streamed.
-    module = click.get_current_context().with_resource(Module(db))
-    found = module.read().bets(account, first=first, last=last, status=status, game=game)
-    rows = map(bet_json, islice(found, limit))
-    if wants_json():
-        return Report({"bets": list(rows)}, [])
-    if form == "csv":
-        writer = csv.writer(sys.stdout)
-        writer.writerow(BET_COLUMNS)
-        writer.writerows([spreadsheet_cell(value, name == "app_id") for name, value in row.items()] for row in rows)
-        return Report({}, [])
-    return Report({}, map(json.dumps, rows) if form == "jsonl" else _bets_table(rows))
+        selection |= {"first": max(selection["first"], height), "last": min(selection["last"], height)}
+    rows, coverage = exports.started(islice(node.bets(selection | {"status": status}), limit)), node.coverage()
+    if wants_json() and output == "-":
+        exports.write_json_list("bets", rows, coverage)
+    if (
+        coverage["pruned"]
+        and status not in (Status.PENDING, Status.OWED)
+        and selection["first"] < coverage["first_height"]
+    ):
+        warn(pruning_note(coverage))
+    if form == "parquet":
+        with replacing(output) as binary:
+            exports.write_bets_as_parquet(rows, binary)
+        return Report(coverage, [])
+    with _text_file(output) as out:
+        if form == "csv":
+            exports.write_csv(BET_COLUMNS, rows, out)
+        else:
+            out.writelines(f"{line}\n" for line in (map(json.dumps, rows) if form == "jsonl" else _bets_table(rows)))
+    return Report(coverage, [])
 
 
-def spreadsheet_cell(value: object, always_text: bool = False) -> str:
-    """An apostrophe marks as text whatever a spreadsheet would run as a formula, or round."""
-    text = "" if value is None else str(value)
-    is_long_number = len(text) > _SPREADSHEET_DIGITS and re.fullmatch(r"[0-9]+(e[0-9]+)?", text)
-    return f"'{text}" if always_text or is_long_number or text.startswith(tuple("=+-@\t\r")) else text
+@contextmanager
+def _text_file(path: str) -> Iterator[TextIO]:
+    if path == "-":
+        yield sys.stdout
+        return
+    with replacing(path) as binary:
+        text = io.TextIOWrapper(binary, "utf-8", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
-def _bets_table(rows: Iterable[BetJson]) -> Iterator[str]:
+def _bets_table(rows: Iterable[AnyJson]) -> Iterator[str]:
     def cells(row: AnyJson) -> tuple[object, ...]:
-        stake, winnings = (format_amount(int(row[key]), int(row["token"])) for key in ("stake", "winnings"))
-        name, token = row["bet"] or row["game"], format_token(int(row["token"]))
+        token = int(row["token"])
+        stake, winnings = (format_amount(int(row[key]), token) for key in ("stake", "winnings"))
+        debt = f" {format_amount(int(row['owed']), token)} for {row['debt_age']:,} blocks" if int(row["owed"]) else ""
         return (
             row["height"],
+            row["time"][:-4].replace("T", " "),
             row["app_id"],
-            name,
+            row["bet"] or row["game"],
             row["plays"] or "",
-            token,
+            format_token(token),
             stake,
-            row["status"],
+            row["status"] + debt,
             winnings,
             row["address"],
         )
 
-    heading = ("Height", "App id", "Bet", "Plays", "Pool", "Stake", "Status", "Winnings", "Bettor")
+    heading = ("Height", "Time (UTC)", "App id", "Bet", "Plays", "Pool", "Stake", "Status", "Winnings", "Bettor")
     remaining, shown = map(cells, rows), False
     while page := list(islice(remaining, _ROWS_PER_TABLE)):
-        yield from table([heading, *page], ">><><><><")
+        yield from map(printable, table([heading, *page], "><><><><><"))
         shown = True
     if not shown:
         yield "No bets match."
-
-
-@click.command()
-@options.ledger_option
-@_account_option
-@_from_option
-@_to_option
-@reporting
-def stats(db: str, account: bytes | None, first: int, last: int) -> Report:
-    """For each game and token, show the realised return beside the exact one."""
-    with Module(db) as module:
-        rows = realised_returns(module.read().bets(account, first=first, last=last))
-    cells = [
-        (
-            row["game"],
-            format_token(int(row["token"])),
-            f"{row['bets']:,}",
-            format_amount(int(row["staked"]), int(row["token"])),
-            f"{row['realised_return']:.2%}",
-            "{:.1%} to {:.1%}".format(*row["interval_95"]),
-            f"{row['exact_return']:.2%}",
-        )
-        for row in rows
-    ]
-    lines = table([("Game", "Pool", "Bets", "Staked", "Realised", "95% interval", "Exact"), *cells], "<<>>>>>")
-    note = "The interval is a normal approximation: it is rough where a few large stakes or rare prizes dominate."
-    return Report({"stats": rows}, [*lines, "", note] if rows else ["No bet has been drawn."])

@@ -18,14 +18,16 @@ COMMANDS = {
     "import": ("importing", "Turn a node's tables into a chain file."),
     "export": ("chains", "Write a ledger's blocks as a chain file."),
     "rollback": ("ledger", "Undo the blocks above a height."),
+    "prune": ("ledger", "Drop a ledger's old history."),
     "audit": ("ledger", "Recompute every invariant of a ledger."),
-    "snapshot": ("ledger", "Export or import the state at the tip."),
+    "snapshot": ("ledger", "Export or import a ledger at one height."),
     "pool": ("queries", "Show the tip and each token's pool."),
     "bet": ("queries", "Show a bet's receipt."),
     "quote": ("queries", "Show the largest stake for a bet, and what it would win."),
     "check": ("queries", "Check a transaction as the mempool would."),
-    "bets": ("listing", "List bets as a table, JSON Lines or CSV."),
-    "stats": ("listing", "Compare realised returns with the exact ones."),
+    "bets": ("listing", "List bets as a table, JSON Lines, CSV or Parquet."),
+    "stats": ("analysis", "Show who won, by game, token, day, account or producer."),
+    "fairness": ("analysis", "Find producers and accounts that did better than chance allows."),
     "verify": ("verify", "Check a receipt, or recompute a draw, with no ledger."),
     "sign": ("sign", "Build a signed bet, and perhaps place it."),
     "vectors": ("vectors", "Run conformance vectors."),
@@ -60,8 +62,19 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="zbc-apps")
 @click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object; it may also follow the command.")
-def commands() -> None:
+@click.option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"], case_sensitive=False),
+    envvar="ZBC_APPS_LOG",
+    show_envvar=True,
+    help="Log to standard error; by default nothing is logged.",
+)
+def commands(log_level: str | None) -> None:
     """Solo bets on the ZooBC blockchain: replay them, check them and price them."""
+    if log_level:
+        import logging  # see `zbc_apps.log`
+
+        logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import click
 from zbc_apps.errors import InputError
 from zbc_apps.formats import values
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
+from zbc_apps.primitives.dates import parse_day
 from zbc_apps.wire.address import parse_address, tidy
 
 NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
@@ -34,6 +35,10 @@ def _directory(value: str) -> str:
     return value
 
 
+def _account(value: str) -> bytes:
+    return parse_address(tidy(value).removeprefix("'"), check_case=True)
+
+
 def _bet_reference(value: str) -> int | bytes:
     value = tidy(value).removeprefix("'")  # as a cell of `bets --format csv` has it
     return values.sized_data(32)(value) if len(value.strip()) >= 32 else values.integer(value)
@@ -53,11 +58,11 @@ class GameName(click.Choice):  # type: ignore[type-arg]
 INTEGER = Parsed("integer", values.int64)
 HASH = Parsed("hex", values.sized_data(32))
 SEED = Parsed("hex", values.sized_data(64))
-ACCOUNT = Parsed("address", parse_address)
+ACCOUNT = Parsed("address", _account)
 DIRECTORY = Parsed("dir", _directory)
+DAY = Parsed("date", parse_day)
 BET_REFERENCE = Parsed("id", _bet_reference)
 
-ledger_option = click.option("--db", type=DIRECTORY, required=True, help="The ledger's directory.")
 no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")
 loss_limit_option = click.option(
     "--loss-limit",
@@ -70,13 +75,3 @@ token_option = click.option("--token", type=INTEGER, default=0, help="The token'
 plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
 bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)
 STAKE_HELP = "In ZBC, such as 1.5; for another token, in its atomic units."
-
-
-def ledger_or_api_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option("--api", metavar="URL", help="Ask a running `zbc-apps serve` instead.")(command)
-    return click.option("--db", type=DIRECTORY, help="The ledger's directory.")(command)
-
-
-def one_of(db: str | None, api: str | None) -> None:
-    if (db is None) == (api is None):
-        raise InputError("give either --db DIR or --api URL")

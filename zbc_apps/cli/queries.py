@@ -2,45 +2,33 @@
 
 import time
 from collections.abc import Iterator
-from typing import cast
 
 import click
 
 from zbc_apps.cli import options
+from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
 from zbc_apps.errors import ErrorCode
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.payload import parse_payload, read_transaction
-from zbc_apps.formats.replies import Json, pools_json, quote_json
+from zbc_apps.formats.replies import Json
 from zbc_apps.formats.source import read_text
-from zbc_apps.host.module import Module
 from zbc_apps.primitives.amounts import format_amount, format_token, parse_amount
-from zbc_apps.queries.receipt_types import Receipt
-
-
-def _ask(url: str, path: str, **query: object) -> Json:
-    from zbc_apps.cli.api import Api  # urllib is slow to load
-
-    return Api(url).get(path, **query)
 
 
 @click.command()
-@options.ledger_or_api_options
+@ledger_or_api_options()
 @reporting
-def pool(db: str | None, api: str | None) -> Report:
+def pool(node: Node) -> Report:
     """Show the tip, and each token's balance, debts, open bets and envelope."""
-    options.one_of(db, api)
-    if api is not None:
-        status = _ask(api, "pool")
-    else:
-        with Module(db) as module:
-            status = dict(pools_json(module.read()))
+    status = node.pools()
     return Report(status | {"warnings": list(pool_warnings(status))}, pool_lines(status))
 
 
 def pool_lines(status: Json) -> Iterator[str]:
-    yield from labelled(("Height", status["height"]), ("Root", status["root"]))
+    history = [("History", f"from block {status['first_height']}; the rest is pruned")] if status["pruned"] else []
+    yield from labelled(("Height", status["height"]), ("Root", status["root"]), *history)
     rows: list[list[object]] = [
         ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
     ]
@@ -77,16 +65,11 @@ def pool_warnings(status: Json) -> Iterator[str]:
 
 @click.command(context_settings=options.NEGATIVE_ARGUMENTS)
 @click.argument("reference", metavar="ID", type=options.BET_REFERENCE)
-@options.ledger_or_api_options
+@ledger_or_api_options()
 @reporting
-def bet(reference: int | bytes, db: str | None, api: str | None) -> Report:
+def bet(reference: int | bytes, node: Node) -> Report:
     """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON with no ledger."""
-    options.one_of(db, api)
-    if api is not None:
-        receipt = cast("Receipt", _ask(api, f"apps/{reference.hex() if isinstance(reference, bytes) else reference}"))
-    else:
-        with Module(db) as module:
-            receipt = module.read().receipt(reference)
+    receipt = node.receipt(reference)
     return Report(receipt, tell_story(receipt))
 
 
@@ -95,17 +78,12 @@ def bet(reference: int | bytes, db: str | None, api: str | None) -> Report:
 @click.option("--stake", help=f"{options.STAKE_HELP} By default the largest allowed.")
 @options.token_option
 @options.plays_option
-@options.ledger_or_api_options
+@ledger_or_api_options()
 @reporting
-def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, db: str | None, api: str | None) -> Report:
+def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, node: Node) -> Report:
     """Show the largest stake that a bet such as `roulette red` may have now, and what a win would pay."""
-    options.one_of(db, api)
     name, amount = " ".join(words), None if stake is None else parse_amount(stake, token)
-    if api is not None:
-        answer = _ask(api, "quote", bet=name, token=token, plays=plays, stake=amount)
-    else:
-        with Module(db) as module:
-            answer = dict(quote_json(module.read().quote(name, token=token, stake=amount, plays=plays)))
+    answer = node.quote(name, token, amount, plays)
 
     def money(key: str) -> str:
         return format_amount(int(answer[key]), token)
@@ -127,15 +105,17 @@ def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, db:
 
 @click.command()
 @click.argument("transaction", metavar="TX")
-@options.ledger_option
+@ledger_or_api_options()
 @click.option("--now", type=options.INTEGER, metavar="UNIX", help="The time to check at; by default the clock's.")
 @reporting
-def check(transaction: str, db: str, now: int | None) -> Report:
-    """Check a transaction as the mempool would. TX is hex or the node API's JSON; `-` reads it from standard input."""
+def check(transaction: str, node: Node, now: int | None) -> Report:
+    """Check a bet as the mempool would. TX is hex or the node API's JSON; `-` reads it from standard input.
+
+    With --db, a host's balances are out of reach, so the sender is taken to be funded unless the ledger has a bank.
+    """
     with located("TX"):
         text = read_text("-") if transaction == "-" else transaction
         is_json = text.lstrip().startswith("{")
         raw = parse_payload(text.encode(errors="replace")) if is_json else read_transaction(text)
-    with Module(db) as module:
-        app_id = module.check(raw, int(time.time()) if now is None else now).app_id
+    app_id = node.check(raw, int(time.time()) if now is None else now)
     return Report({"app_id": str(app_id)}, [f"Admitted, as app id {app_id}."])

@@ -11,6 +11,9 @@ from typing import BinaryIO
 import click
 
 from zbc_apps.cli import options
+from zbc_apps.cli.following import keep_up, running
+from zbc_apps.cli.hosting import address_options
+from zbc_apps.cli.nodes import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table
 from zbc_apps.cli.queries import pool_lines, pool_warnings
 from zbc_apps.cli.story import tell_story
@@ -21,12 +24,13 @@ from zbc_apps.formats.chain_files import ChainReader
 from zbc_apps.formats.replies import pools_json
 from zbc_apps.formats.source import Source
 from zbc_apps.host.inspector import available_cores
-from zbc_apps.host.location import open_ledger
+from zbc_apps.host.location import Location
+from zbc_apps.host.module import Module, ledger_of
 from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.pruning import check_keep
 from zbc_apps.primitives import limits
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
-from zbc_apps.queries.reader import Reader
 from zbc_apps.replay.ahead import CheckAhead
 from zbc_apps.replay.committer import OnCommit
 from zbc_apps.replay.noops import NoOpCount
@@ -39,7 +43,7 @@ _SMALL_FILE = 2**17
 
 @click.command()
 @click.argument("chain")
-@click.option("--db", type=options.DIRECTORY, help="The ledger's directory; by default a temporary one.")
+@ledger_option("The ledger's directory; by default a temporary one.", required=False)
 @click.option("--events", metavar="FILE", help="Overwrite this file with the events that this run applies.")
 @click.option("--trust", is_flag=True, help="Skip signatures and proofs. The ledger remembers which heights.")
 @click.option("--reorg", is_flag=True, help="At a fork, switch to the file's branch.")
@@ -49,11 +53,19 @@ _SMALL_FILE = 2**17
 @click.option(
     "--expect-heights", type=(int, int), metavar="FIRST LAST", help="Compare the events of these heights only."
 )
+@click.option(
+    "--keep", type=options.INTEGER, metavar="N", help="Prune the history that is over N blocks below the tip."
+)
+@click.option(
+    "--follow", is_flag=True, help="Keep following the file as a host writes it, through forks, until stopped."
+)
+@click.option("--port", type=click.IntRange(0, 65535), help="With --follow: serve the API and the explorer meanwhile.")
+@address_options
 @options.no_limits_option
 @reporting
 def replay(
     chain: str,
-    db: str | None,
+    db: Location | None,
     events: str | None,
     trust: bool,
     reorg: bool,
@@ -61,6 +73,11 @@ def replay(
     expect_root: bytes | None,
     expect: str | None,
     expect_heights: tuple[int, int] | None,
+    keep: int | None,
+    follow: bool,
+    port: int | None,
+    host: str,
+    allow_host: tuple[str, ...],
     no_limits: bool,
 ) -> Report:
     """Apply a chain file (`-` for standard input) to a ledger, and report its tip.
@@ -70,24 +87,34 @@ def replay(
     """
     collect_garbage_rarely()
     _check_distinct(events, chain, expect)
+    if port is not None and not follow:
+        raise InputError("--port goes with --follow")
+    if follow and (chain == "-" or os.path.exists(chain) != os.path.isfile(chain)):
+        raise InputError("--follow takes a plain file, as it must see the file being cut back")
     recording = None if expect is None else Recording(expect)
     with ExitStack() as stack:
         # A polite kill then unwinds as Ctrl-C does, which removes a temporary ledger.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         source = stack.enter_context(Source(chain))
-        chain_reader = ChainReader(source, limits.choose(not no_limits))
+        chain_reader = ChainReader(source.name, source.chunks(), limits.choose(not no_limits))
+        if keep is not None:
+            check_keep(keep, chain_reader.genesis)
         if jobs is None:
             jobs = 1 if source.size is not None and source.size < _SMALL_FILE else available_cores()
         ahead = stack.enter_context(closing(CheckAhead(chain_reader.genesis, trust, jobs)))
         events_file = None if events is None else stack.enter_context(open_for_writing(events, "ab"))
         directory = db or stack.enter_context(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
-        ledger = open_ledger(directory, chain_reader.genesis)
-        stack.enter_context(closing(ledger))
+        ledger = ledger_of(module := stack.enter_context(Module(directory, chain_reader.genesis)))
         on_commit = None if events_file is None else _event_writer(events_file, ledger)
-        run = Replay(ledger, ahead, reorg, on_commit)
-        run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
+        run = Replay(ledger, ahead, reorg or follow, on_commit, keep)
+        if follow:
+            with running(module, host, port, allow_host) as stop:
+                keep_up(run, chain, not no_limits, stop)
+        else:
+            run.run(stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
+            run.free_disk()
 
-        reader = Reader(ledger.state(), ledger.genesis)
+        reader = module.read()
         status = {**pools_json(reader), "applied": run.applied, "skipped": run.skipped, "verified": run.verified}
         status |= {"noops": run.noops.by_game, "warnings": [*pool_warnings(status), *run.noops.warnings()]}
         lines = [_summary(run, trust), "", *pool_lines(status), *_noop_lines(run.noops)]

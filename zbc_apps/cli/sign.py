@@ -9,6 +9,7 @@ import click
 
 from zbc_apps.cli import options
 from zbc_apps.cli.api import Api
+from zbc_apps.cli.nodes import ledger_option
 from zbc_apps.cli.output import Report, reporting
 from zbc_apps.cli.story import tell_story
 from zbc_apps.crypto.signatures import Signer, scheme_of
@@ -22,6 +23,7 @@ from zbc_apps.formats.payload import transaction_payload
 from zbc_apps.formats.replies import Json
 from zbc_apps.formats.source import read_text
 from zbc_apps.formats.values import Fields
+from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.primitives.amounts import parse_amount
 from zbc_apps.primitives.hashes import sha3
@@ -53,7 +55,7 @@ class _Chain(NamedTuple):
 @click.option("--timestamp", type=options.INTEGER, metavar="UNIX", help="By default now.")
 @click.option("--message", help="By default random digits, so that equal bets differ; none with --timestamp.")
 @click.option("--genesis", metavar="HASH|CHAIN", help="The chain to sign for: its genesis hash, or its chain file.")
-@click.option("--db", type=options.DIRECTORY, help="Or: sign for this ledger's chain.")
+@ledger_option("Or: sign for this ledger's chain.", required=False)
 @click.option("--api", metavar="URL", help="Or: sign for this node's chain, and place the bet.")
 @click.option("--wait", is_flag=True, help="With --api: wait for the draw, and print the receipt.")
 @click.option("--timeout", type=click.FloatRange(0), default=300, show_default=True, help="Seconds to wait.")
@@ -69,7 +71,7 @@ def sign(
     timestamp: int | None,
     message: str | None,
     genesis: str | None,
-    db: str | None,
+    db: Location | None,
     api: str | None,
     wait: bool,
     timeout: float,
@@ -124,7 +126,7 @@ def _read_key(key_file: str | None) -> bytes:
         raise InputError("the key must be 64 hex digits") from None
 
 
-def _find_chain(genesis: str | None, db: str | None, api: str | None) -> _Chain:
+def _find_chain(genesis: str | None, db: Location | None, api: str | None) -> _Chain:
     if [genesis, db, api].count(None) != 2:
         raise InputError("a signature is for one chain: give one of --genesis, --db and --api")
     if api is not None:

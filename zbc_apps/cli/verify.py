@@ -3,6 +3,7 @@
 import click
 
 from zbc_apps.cli import options
+from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.cli.story import draw_rows, plays_table, tell_story
 from zbc_apps.conformance.receipts import verify_receipt
@@ -23,6 +24,7 @@ from zbc_apps.queries.receipts import draw_steps
 @click.option("--stake", help=f"With no receipt. {options.STAKE_HELP}")
 @options.token_option
 @options.plays_option
+@ledger_or_api_options(required=False)
 @reporting
 def verify(
     receipt: str | None,
@@ -32,17 +34,20 @@ def verify(
     stake: str | None,
     token: int,
     plays: int,
+    node: Node | None,
 ) -> Report:
-    """Check the JSON that `bet` printed (`-` for standard input), with no ledger.
+    """Check the JSON that `bet` printed (`-` for standard input). It needs no ledger, but compares with one if given.
 
     With no receipt, recompute a result from --seed, --app-id, --bet and --stake.
     """
     if receipt is not None:
         if (app_id, bet, stake, token, plays) != (None, None, None, 0, 1):
-            raise InputError("a receipt gives its own bet: only --seed goes with it")
-        return _check_receipt(receipt, seed)
+            raise InputError("a receipt gives its own bet: only --seed, --db and --api go with it")
+        return _check_receipt(receipt, seed, node)
     if seed is None or app_id is None or bet is None or stake is None:
         raise InputError("give a receipt, or all of --seed, --app-id, --bet and --stake")
+    if node is not None:
+        raise InputError("--db and --api go with a receipt")
     ticket = parse_ticket(bet, plays)
     amount = check_integer("the stake, in atomic units,", parse_amount(stake, token), plays)
     steps, winnings = draw_steps(ticket, amount, seed, app_id), ticket.winnings(amount, seed, app_id)
@@ -52,10 +57,14 @@ def verify(
     return Report({"winnings": str(winnings), "bet": ticket.name, "draw": steps, "assumed": assumed}, lines)
 
 
-def _check_receipt(path: str, seed: bytes | None) -> Report:
+def _check_receipt(path: str, seed: bytes | None, node: Node | None) -> Report:
     place, stated = only_record(read_file(path))
     with located(place):
-        receipt, checked, assumed = verify_receipt(stated, seed)
-    lines = [*tell_story(receipt), "", f"The receipt is consistent. Checked: {', '.join(checked)}.", "Assumed:"]
+        verified = verify_receipt(stated, seed, node.receipt if node else None)
+    (receipt, checked, assumed), unchecked = verified, verified.unchecked
+    lines = [*tell_story(receipt), "", f"The receipt is consistent. Checked: {', '.join(checked)}."]
+    if unchecked:
+        lines.append(f"Not checked, as only a ledger can confirm them (--db or --api): {', '.join(unchecked)}.")
     summary = {key: receipt[key] for key in ("app_id", "status", "winnings", "paid")}
-    return Report(summary | {"checked": checked, "assumed": assumed}, lines + [f"- {each}" for each in assumed])
+    findings = {"checked": checked, "unchecked": unchecked, "assumed": assumed}
+    return Report(summary | findings, [*lines, "Assumed:", *(f"- {each}" for each in assumed)])

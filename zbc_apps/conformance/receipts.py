@@ -1,25 +1,34 @@
-"""Checking a receipt with no ledger."""
+"""Checking a receipt: against itself, and against a ledger where there is one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from zbc_apps.conformance.held_receipts import as_it_was, changes_since, find_held, held_seed
 from zbc_apps.consensus.validator import Candidate, Fault, check_form, inspect, is_signed_for, is_timely
 from zbc_apps.crypto import vrf
 from zbc_apps.errors import ErrorCode, InputError, VerificationFailed, quoted
 from zbc_apps.formats import values
-from zbc_apps.formats.compare import first_difference
+from zbc_apps.formats.compare import Difference, differences
 from zbc_apps.formats.payload import read_transaction
 from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.games.catalogue import ZOOBC_GAMES
+from zbc_apps.primitives.hashes import sha3
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.genesis import require_games
 from zbc_apps.protocol.parameters import PluginGame, Rules
-from zbc_apps.queries.history import Instalment
+from zbc_apps.queries.bets import Instalment
 from zbc_apps.queries.receipt_types import Receipt
 from zbc_apps.queries.receipts import RECEIPT_VERSION, DrawBlock, Facts, write_receipt
+
+_MOST_NAMED = 6
+_LEDGER = "every field against the ledger"
+_SAME_RULES = "the chain follows this project's rules, some of which are unconfirmed against live ZooBC"
+
+LookUp = Callable[[int | bytes], Receipt]
+"""A ledger's receipt for an app id or a transaction hash, such as `Reader.receipt`."""
 
 
 class Verified(NamedTuple):
@@ -28,31 +37,71 @@ class Verified(NamedTuple):
     checked: list[str]
     assumed: list[str]
 
+    @property
+    def unchecked(self) -> list[str]:
+        """The fields that could be false without the receipt contradicting itself. Only a ledger can confirm them."""
+        receipt = self.receipt
+        fields = {
+            "placed.height": not (receipt["draw"] or receipt["deferrals"]),
+            "placed.timestamp": True,
+            "resolve_delay": not (receipt["draw"] or receipt["deferrals"]),
+            "reason": receipt["reason"] not in (None, ErrorCode.MALFORMED_BET, ErrorCode.STAKE_TOO_SMALL),
+            "draw.producer_owner": receipt["draw"],
+            "draw.producer_key": receipt["draw"] and not receipt["draw"]["proof"],
+            "draw.previous_seed": receipt["draw"] and not receipt["draw"]["proof"],
+            "instalments[].height": receipt["instalments"],
+        }
+        return [] if _LEDGER in self.checked else [name for name, applies in fields.items() if applies]
 
-def verify_receipt(stated: Mapping[str, object] | bytes, trusted_seed: bytes | None = None) -> Verified:
-    """Takes a receipt, or its JSON as bytes. Raises `VerificationFailed` at the first inconsistency."""
-    if isinstance(stated, bytes):
-        stated = parse_json(stated)
-    facts = _read_facts(Fields(stated))
+
+def verify_receipt(
+    stated: Mapping[str, object] | bytes, trusted_seed: bytes | None = None, look_up: LookUp | None = None
+) -> Verified:
+    """Takes a receipt, or its JSON as bytes. Raises `VerificationFailed`, which names the fields that disagree.
+
+    With `look_up` it is also compared with a ledger, and `NotFound` is raised if that has no such bet.
+    """
+    fields = Fields(parse_json(stated) if isinstance(stated, bytes) else stated)
+    _check_version(fields)
+    held = None if look_up is None else find_held(fields, look_up)
+    if held:
+        _check_same(differences(fields.values, as_it_was(held, fields), "computed"), "the ledger has")
+        trusted_seed = trusted_seed or (held_seed(held) if fields.values.get("draw") else None)
+    facts = _read_facts(fields)
     _check_placement(facts)
     _check_heights(facts)
     _check_seed(facts.draw, trusted_seed)
     receipt = write_receipt(facts)
-    if difference := first_difference(stated, receipt, "computed"):
-        raise _inconsistent(difference.path.split(".")[0].split("[")[0], str(difference))
-    _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "they add up to more than the winnings")
+    _check_same(differences(fields.values, receipt, "computed"), "works out as")
+    _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "the instalments add up to more than the winnings")
     checked = ["signature", "app id"]
     if facts.draw:
         checked += ["VRF proof"] * (facts.draw.proof is not None) + ["trusted seed"] * (trusted_seed is not None)
-        checked += ["draw height", "draw", "winnings", "instalments"]
-    return Verified(receipt, checked, _assumptions(facts, trusted_seed))
+        checked += ["draw height", "draw", "winnings", "sum of the instalments"]
+    if look_up is None:
+        return Verified(receipt, checked, _assumptions(facts, trusted_seed))
+    held = held or look_up(facts.bet.hash)
+    return Verified(receipt, [*checked, _LEDGER], [*changes_since(receipt, held), _SAME_RULES])
 
 
-def _read_facts(fields: Fields) -> Facts:
+def _check_same(found: Iterable[Difference], other_side: str) -> None:
+    if some := list(islice(found, _MOST_NAMED)):
+        cause = "; ".join(
+            f"{path} is stated as {quoted(stated)}, and {other_side} {quoted(right)}" for path, stated, right in some
+        )
+        if any(each.path == "paid" for each in some):
+            cause += "; paid is the sum of instalments[].amount"
+        raise _inconsistent(some[0].path.split(".")[0].split("[")[0], cause)
+
+
+def _check_version(fields: Fields) -> None:
     if "receipt_version" not in fields:
         raise InputError("this is not a receipt: receipt_version is missing. `zbc-apps bet ID --json` prints one")
     if (version := fields.get("receipt_version", values.integer)) != RECEIPT_VERSION:
-        raise InputError(f"the receipt has version {version}, and this release reads {RECEIPT_VERSION}")
+        raise InputError(f"receipt_version is {version}, and this release reads {RECEIPT_VERSION}")
+
+
+def _read_facts(fields: Fields) -> Facts:
     app_type, game = fields.get("app_type", values.integer), fields.get("game", values.text).strip()
     fingerprint = fields.optional("fingerprint", values.text)
     try:
@@ -62,15 +111,17 @@ def _read_facts(fields: Fields) -> Facts:
             plugin_games={app_type: PluginGame(game, fingerprint)} if fingerprint else {},
         )
     except InputError as error:
-        raise _inconsistent(ErrorCode.RULES, str(error)) from None
+        raise _inconsistent(ErrorCode.RULES, f"game, app_type and resolve_delay fit no chain: {error}") from None
     require_games(rules)
     genesis_hash = fields.get("genesis_hash", values.sized_data(32))
     transaction = fields.get("transaction", read_transaction)
     bet = inspect(transaction, {app_type: rules.games[app_type]}, partial(is_signed_for, genesis_hash))
     if isinstance(bet, Fault):
-        raise _inconsistent(bet.code, bet.cause)
+        is_intact = sha3(transaction) == fields.optional("transaction_hash", values.data)
+        suspects = "transaction and genesis_hash" if is_intact else "transaction and transaction_hash"
+        raise _inconsistent(bet.code, f"{suspects} disagree, and {bet.cause}")
     if not isinstance(bet, Candidate):
-        raise _inconsistent(ErrorCode.APP_TYPE, f"the transaction is not a CreateApp of app type {app_type}")
+        raise _inconsistent(ErrorCode.APP_TYPE, f"the transaction is not a CreateApp whose app_type is {app_type}")
     placed = fields.get("placed", Fields)
     return Facts(
         genesis_hash=genesis_hash,
@@ -114,7 +165,11 @@ def _read_instalment(value: Any) -> Instalment:
 
 def _check_placement(facts: Facts) -> None:
     bet = facts.bet
-    _require(is_timely(bet, facts.timestamp), ErrorCode.EXPIRED_TRANSACTION, "no block with that time could carry it")
+    _require(
+        is_timely(bet, facts.timestamp),
+        ErrorCode.EXPIRED_TRANSACTION,
+        "the transaction is not valid at placed.timestamp",
+    )
     # These two reasons show in the transaction itself; the others depend on the chain.
     evident = form if isinstance(form := check_form(bet), NoOp) else None
     stated = facts.noop if facts.noop in (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL) else None
@@ -132,21 +187,29 @@ def _check_heights(facts: Facts) -> None:
     _require(
         list(facts.deferrals) == list(range(due, last)),
         ErrorCode.DRAW_HEIGHT,
-        f"deferrals must run on from block {due}",
+        f"deferrals must run on from placed.height + resolve_delay, which is {due}",
     )
     if facts.draw is None:
         _require(not facts.instalments, ErrorCode.INSTALMENTS, "a bet that is not drawn is not paid")
         return
     _require(
-        facts.draw.height == last, ErrorCode.DRAW_HEIGHT, f"the draw height must be {last}, not {facts.draw.height}"
+        facts.draw.height == last,
+        ErrorCode.DRAW_HEIGHT,
+        f"draw.height is {facts.draw.height}, and placed.height, resolve_delay and the deferrals make it {last}",
     )
     _require(
-        facts.draw.producer_owner != facts.bet.sender, ErrorCode.DRAW_HEIGHT, "the bettor's own node produced the draw"
+        facts.draw.producer_owner != facts.bet.sender,
+        ErrorCode.DRAW_HEIGHT,
+        "draw.producer_owner is the bettor, whose own node cannot draw the bet",
     )
     heights = [last - 1, *(instalment.height for instalment in facts.instalments)]
     in_order = all(earlier < later for earlier, later in pairwise(heights))
-    _require(in_order, ErrorCode.INSTALMENTS, "they must come one to a block, in order, from the draw on")
-    _require(all(each.amount > 0 for each in facts.instalments), ErrorCode.INSTALMENTS, "each must be positive")
+    _require(in_order, ErrorCode.INSTALMENTS, "instalments[].height must rise, from draw.height on")
+    _require(
+        all(each.amount > 0 for each in facts.instalments),
+        ErrorCode.INSTALMENTS,
+        "instalments[].amount must be positive",
+    )
 
 
 def _check_seed(draw: DrawBlock | None, trusted_seed: bytes | None) -> None:
@@ -156,14 +219,16 @@ def _check_seed(draw: DrawBlock | None, trusted_seed: bytes | None) -> None:
     _require(
         trusted_seed in (None, draw.seed),
         ErrorCode.BAD_SEED,
-        f"the seed of block {draw.height} is not the one you trust",
+        f"draw.seed, of block {draw.height}, is not the one you trust",
     )
     if draw.proof is None:
-        cause = "it has no VRF proof, as its block was replayed on trust; give the block's seed with --seed"
+        cause = "it has no VRF proof, as its block was replayed on trust; give the block's seed as well (--seed)"
         _require(trusted_seed is not None, ErrorCode.BAD_SEED, cause)
     else:
-        proved = vrf.is_proved_seed(draw.seed, draw.proof, draw.producer_key, draw.previous_seed)
-        _require(proved, ErrorCode.BAD_SEED, "the VRF proof does not give the seed under the producer's key")
+        seed = vrf.proved_seed(draw.proof, draw.producer_key, draw.previous_seed)
+        cause = "draw.proof, draw.producer_key and draw.previous_seed disagree: the VRF proof does not hold"
+        _require(seed is not None, ErrorCode.BAD_SEED, cause)
+        _require(seed == draw.seed, ErrorCode.BAD_SEED, "draw.seed is not the seed that draw.proof gives")
 
 
 def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
@@ -179,11 +244,11 @@ def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
     if facts.draw and trusted_seed is None:
         assumed.append(
             f"the seed is that of block {facts.draw.height}: anyone can make a VRF proof with a key of their own, "
-            "so give --seed from a source that you trust"
+            "so compare the seed with one from a source that you trust"
         )
     if facts.instalments:
         assumed.append("the instalments were paid as listed")
-    return [*assumed, "the chain follows this project's rules, some of which are unconfirmed against live ZooBC"]
+    return [*assumed, _SAME_RULES]
 
 
 def _require(holds: bool, code: str, cause: str) -> None:

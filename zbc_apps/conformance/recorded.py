@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from zbc_apps.errors import InputError, NotFound, quoted
+from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.compare import first_difference
 from zbc_apps.formats.parsed import Record, located
@@ -52,6 +52,9 @@ class Recording:
         if "payout" in self._kinds:
             return next(filter(None, (_compare_payout(reader, *record) for record in self._records())), None)
         first, last = heights or (min(start, start if self._first_height is None else self._first_height), None)
+        if reader.is_pruned and first < reader.first_height:
+            cause = f"block {first}, which {self.path} is compared from unless --expect-heights says otherwise,"
+            raise NotFound.pruned(cause, reader.first_height)
         recorded = (each for each in self._records() if last is None or first <= each.value["height"] <= last)
         for record, replayed in zip_longest(recorded, self._replayed(reader, first, last)):
             if record is None:
@@ -145,7 +148,9 @@ def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json
     """How the record differs, if it does; and the replay's own."""
     try:
         bet = reader.bet(int(recorded["app_id"]))
-    except NotFound:
+    except NotFound as error:
+        if error.code == ErrorCode.PRUNED:
+            raise
         return "the replay has no bet with this app id", None
     winnings = None if bet.status == "pending" else str(bet.winnings)
     replayed = {"app_id": str(bet.app_id), "payout": winnings, "winnings": winnings, "paid": str(bet.paid)}

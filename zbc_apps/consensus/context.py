@@ -2,6 +2,7 @@
 
 from zbc_apps.consensus import loss_limit
 from zbc_apps.ledger.bank import Balances
+from zbc_apps.ledger.debt_order import DebtOrder
 from zbc_apps.ledger.funds import BuiltInFunds, Funds, HostFunds, UnlimitedFunds
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.working import WorkingState
@@ -11,10 +12,17 @@ from zbc_apps.protocol.genesis import Genesis
 class Context:
     """One block in progress, over a view of the ledger at its parent. The rules change it, and never the ledger."""
 
-    def __init__(self, view: View, height: int, genesis: Genesis, bank: Balances | None = None) -> None:
+    def __init__(
+        self,
+        view: View,
+        height: int,
+        genesis: Genesis,
+        bank: Balances | None = None,
+        debt_order: DebtOrder | None = None,
+    ) -> None:
         self.genesis = genesis
         self.rules = genesis.rules_at(height)
-        self.state = WorkingState(view, height)
+        self.state = WorkingState(view, height, debt_order)
         self.loss_limit = loss_limit.start_block(self.state, genesis)
         self.fees = 0
         """What the block's solo transactions have paid so far, in ZBC."""

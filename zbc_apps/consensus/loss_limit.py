@@ -76,9 +76,8 @@ def start_block(state: WorkingState, genesis: Genesis) -> LossLimit | None:
 
 def _reserve_open_bets(state: WorkingState) -> None:
     reserved = Counter[int]()
-    for _, due in state.before.scan(schema.DUE):
-        for bet in due:
-            reserved[bet.token] += reserve(bet.ticket().wager, bet.stake)
+    for bet in state.before.open_bets():
+        reserved[bet.token] += reserve(bet.ticket().wager, bet.stake)
     state.exposures.update({token: Exposure(_NO_PERIOD, 0, amount) for token, amount in reserved.items()})
 
 

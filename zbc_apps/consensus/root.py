@@ -2,6 +2,7 @@
 
 from zbc_apps.consensus.context import Context
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.debt_order import DebtOrder
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import SealedBlock
 from zbc_apps.primitives.hashes import sha3
@@ -20,4 +21,7 @@ def seal(context: Context, block: SealedBlock, previous_root: bytes, proof: byte
     state.add_history(schema.BLOCKS, block)
     if packed:
         state.add_history(schema.EVENTS, packed)
-    return Settled(block, state.events, state.finish(), context.funds.bank_changes(), proof)
+    debt_order = DebtOrder(block.root, state.lowest_debts())
+    return Settled(
+        block, state.events, state.finish(), context.funds.bank_changes(), proof, dict(state.pools), debt_order
+    )

@@ -111,7 +111,9 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
         raise refusals.expired(bet.timestamp - CLOCK_DRIFT, bet.timestamp + bet.lifetime, now)
     id_is_taken = False
     for sighting in state.sightings[bet.app_id]:
-        if sha3(state.transaction_at(sighting)) == bet.hash:
+        seen = state.hash_at(sighting)
+        # Only a mempool whose clock is behind the chain's can meet a transaction again after it has been forgotten.
+        if seen == bet.hash or (seen is None and state.before.tip.timestamp > bet.timestamp + bet.lifetime):
             raise refusals.duplicate(sighting.height)
         id_is_taken |= sighting.placed
     if bet.fee < min_fee:

@@ -5,6 +5,10 @@ subgroup and is not multiplied by the cofactor. The RFC's vectors therefore do n
 Single letters are the RFC's names.
 """
 
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
 from nacl.bindings import crypto_core_ed25519_add as add
 from nacl.bindings import crypto_core_ed25519_is_valid_point as is_valid_point
 from nacl.bindings import crypto_core_ed25519_scalar_add as scalar_add
@@ -13,6 +17,7 @@ from nacl.bindings import crypto_core_ed25519_scalar_reduce as scalar_reduce
 from nacl.bindings import crypto_core_ed25519_sub as subtract
 from nacl.bindings import crypto_scalarmult_ed25519_base_noclamp as multiply_base
 from nacl.bindings import crypto_scalarmult_ed25519_noclamp as multiply
+from nacl.exceptions import CryptoError
 
 from zbc_apps.errors import InputError
 from zbc_apps.primitives.hashes import sha3, sha512
@@ -36,8 +41,11 @@ def prove(key: bytes, alpha: bytes) -> bytes:
     return gamma + c[:16] + scalar_add(k, scalar_multiply(c, x))
 
 
-def verify(y: bytes, alpha: bytes, proof: bytes) -> bytes | None:
-    """The proof's output, or None if it is not a proof of `alpha` under the public key `y`."""
+def verify_plainly(y: bytes, alpha: bytes, proof: bytes) -> bytes | None:
+    """The proof's output, or None if it is not a proof of `alpha` under the public key `y`.
+
+    This follows the suite's definition step by step. `verify` is tested and measured against it.
+    """
     if len(y) != 32 or len(proof) != PROOF_SIZE:
         return None
     gamma, c, s = proof[:32], proof[32:48] + bytes(16), proof[48:]
@@ -49,6 +57,53 @@ def verify(y: bytes, alpha: bytes, proof: bytes) -> bytes | None:
     u = subtract(multiply_base(s), multiply(c, y))
     v = subtract(multiply(s, h), multiply(c, gamma))
     return output(proof) if _challenge(y, h, gamma, u, v) == c else None
+
+
+def verify(y: bytes, alpha: bytes, proof: bytes) -> bytes | None:
+    """The same answer, about a third faster.
+
+    libsodium's multiplication refuses exactly the points that its check does, so the separate checks are left out.
+    """
+    if len(y) != 32 or len(proof) != PROOF_SIZE:
+        return None
+    gamma, c, s = proof[:32], proof[32:48] + bytes(16), proof[48:]
+    if not (any(c) and 0 < int.from_bytes(s, "little") < ORDER):
+        return None
+    c_y, c_gamma = _product(c, y), _product(c, gamma)
+    if c_y is None or c_gamma is None:
+        return None
+    for h in filter(could_be_valid, _candidates(y, alpha)):
+        if s_h := _product(s, h):
+            u, v = subtract(multiply_base(s), c_y), subtract(s_h, c_gamma)
+            return output(proof) if _challenge(y, h, gamma, u, v) == c else None
+    return None
+
+
+def could_be_valid(point: bytes) -> bool:
+    """False for three quarters of all strings, and never for a point of the prime-order subgroup.
+
+    Such a point is twice another, so its Montgomery coordinate `(1 + y) / (1 - y)` is a square, and `1 - y^2` is too.
+    It is on the curve, so `x^2 = (y^2 - 1) / (d y^2 + 1)`; as -1 is a square, `d y^2 + 1` must be one as well.
+    """
+    jacobi, prime, d = _field()
+    y = int.from_bytes(point, "little") % 2**255
+    return bool(jacobi(1 - y * y, prime) != -1 and jacobi(d * y * y + 1, prime) != -1)
+
+
+@cache
+def _field() -> tuple[Any, Any, Any]:
+    from gmpy2 import jacobi, mpz  # slow to load, and most commands check no proof
+
+    prime = 2**255 - 19
+    return jacobi, mpz(prime), mpz(-121665 * pow(121666, -1, prime) % prime)
+
+
+def _product(scalar: bytes, point: bytes) -> bytes | None:
+    """None if the point is not valid. The scalar is from 1 to the order less 1."""
+    try:
+        return multiply(scalar, point)
+    except CryptoError:
+        return None
 
 
 def output(proof: bytes) -> bytes:
@@ -64,17 +119,21 @@ def prove_seed(key: bytes, previous_seed: bytes) -> tuple[bytes, bytes]:
     return output(proof), proof
 
 
+def proved_seed(proof: bytes, producer_key: bytes, previous_seed: bytes) -> bytes | None:
+    return verify(producer_key, sha3(previous_seed), proof)
+
+
 def is_proved_seed(seed: bytes, proof: bytes | None, producer_key: bytes, previous_seed: bytes) -> bool:
-    return proof is not None and verify(producer_key, sha3(previous_seed), proof) == seed
+    return proof is not None and proved_seed(proof, producer_key, previous_seed) == seed
 
 
 def _hash_to_point(y: bytes, alpha: bytes) -> bytes | None:
     """About one try in 16 succeeds, so all 256 fail for one input in 15 million."""
-    for counter in range(256):
-        point = sha512(b"\x03\x01" + y + alpha + bytes([counter, 0]))[:32]
-        if is_valid_point(point):
-            return point
-    return None
+    return next(filter(is_valid_point, _candidates(y, alpha)), None)
+
+
+def _candidates(y: bytes, alpha: bytes) -> Iterator[bytes]:
+    return (sha512(b"\x03\x01" + y + alpha + bytes([counter, 0]))[:32] for counter in range(256))
 
 
 def _challenge(*points: bytes) -> bytes:

@@ -15,7 +15,7 @@ from zbc_apps.errors import InputError
 from zbc_apps.formats.atomic import replacing
 from zbc_apps.formats.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
 from zbc_apps.formats.parsed import located
-from zbc_apps.formats.source import Source
+from zbc_apps.formats.source import Chunks, Source
 from zbc_apps.formats.stream import read_records
 from zbc_apps.primitives.limits import USUAL, Limits, check_bet_size, choose, liftable
 from zbc_apps.protocol.blocks import Block
@@ -25,11 +25,11 @@ from zbc_apps.protocol.genesis import Genesis
 class ChainReader:
     """Streams a chain in any of its forms."""
 
-    def __init__(self, source: Source, limits: Limits = USUAL) -> None:
+    def __init__(self, name: str, chunks: Chunks, limits: Limits = USUAL) -> None:
         self._limits = limits
-        self._name = source.name
+        self._name = name
         with liftable(), located(self._name):
-            self._records = read_records(source.chunks(), limits)
+            self._records = read_records(chunks, limits)
             first = next(filter(None, self._records), None)
             if first is None:
                 raise InputError("it is empty: a chain starts with its genesis record")
@@ -44,30 +44,39 @@ class ChainReader:
                     yield None
                     continue
                 with located(record.place):
-                    block = read_block_record(record.value, self._limits)
-                    self._check_bet_sizes(block)
+                    if self._repeats_the_genesis(record.value):
+                        continue
+                    block = check_bet_sizes(read_block_record(record.value, self._limits), self.genesis, self._limits)
                 yield block
 
-    def _check_bet_sizes(self, block: Block) -> None:
-        games = self.genesis.rules_at(block.header.height).games
-        for transaction in block.transactions:
-            if (
-                len(transaction) > self._limits.bet_bytes
-                and inspect(transaction, games, trust_signature) is not HOSTS_OWN
-            ):
+    def _repeats_the_genesis(self, value: object) -> bool:
+        """`tail -f` starts again from the top when a fork cuts the file back."""
+        if not isinstance(value, dict) or "genesis_hash" not in value or "previous_hash" in value:
+            return False
+        if differences := read_genesis_record(value).differences(self.genesis):
+            raise InputError(f"a second genesis record starts here, which differs in {', '.join(differences)}")
+        return True
+
+
+def check_bet_sizes(block: Block, genesis: Genesis, limits: Limits) -> Block:
+    for transaction in block.transactions:
+        if len(transaction) > limits.bet_bytes:
+            games = genesis.rules_at(block.header.height).games
+            if inspect(transaction, games, trust_signature) is not HOSTS_OWN:
                 check_bet_size(transaction)
+    return block
 
 
 def read_genesis(path: str | os.PathLike[str], *, limits: bool = True) -> Genesis:
     """The genesis of a chain file."""
     with Source(path) as source:
-        return ChainReader(source, choose(limits)).genesis
+        return ChainReader(source.name, source.chunks(), choose(limits)).genesis
 
 
 def read_blocks(path: str | os.PathLike[str], *, limits: bool = True) -> Iterator[Block]:
     """The blocks of a chain file, one at a time. `limits=False` lifts the limits on size, for a file that you trust."""
     with Source(path) as source:
-        yield from filter(None, ChainReader(source, choose(limits)).blocks())
+        yield from filter(None, ChainReader(source.name, source.chunks(), choose(limits)).blocks())
 
 
 def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Iterator[bytes]:

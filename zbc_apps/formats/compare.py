@@ -1,7 +1,8 @@
 """Comparing a record that a user supplied with one worked out here, whatever their spelling."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.errors import InputError, quoted
@@ -18,20 +19,23 @@ class Difference(NamedTuple):
         return f"{self.path} is stated as {quoted(self.stated)}, and works out as {quoted(self.computed)}"
 
 
-def first_difference(stated: Any, computed: Any, keys_from: str, path: str = "") -> Difference | None:
+def first_difference(stated: Any, computed: Any, keys_from: str) -> Difference | None:
+    return next(differences(stated, computed, keys_from), None)
+
+
+def differences(stated: Any, computed: Any, keys_from: str, path: str = "") -> Iterator[Difference]:
     """`keys_from` says whose keys count, `stated` or `computed`; the other side may have more."""
-    pairs: Collection[tuple[str, Any, Any]]
     if isinstance(stated, Mapping) and isinstance(computed, Mapping):
-        keys = stated if keys_from == "stated" else computed
-        pairs = [(f"{path}.{key}".lstrip("."), stated.get(key), computed.get(key)) for key in keys]
+        for key in stated if keys_from == "stated" else computed:
+            yield from differences(stated.get(key), computed.get(key), keys_from, f"{path}.{key}".lstrip("."))
     elif isinstance(stated, list) and isinstance(computed, list):
-        padding = [None] * abs(len(stated) - len(computed))
-        items = enumerate(zip(stated + padding, computed + padding, strict=False))
-        pairs = [(f"{path}[{index}]", left, right) for index, (left, right) in items]
+        for index, (left, right) in enumerate(zip_longest(stated, computed)):
+            yield from differences(left, right, keys_from, f"{path}[{index}]")
     else:
         with located(path):
-            return None if _same_value(stated, computed) else Difference(path, stated, computed)
-    return next(filter(None, (first_difference(left, right, keys_from, at) for at, left, right in pairs)), None)
+            is_same = _same_value(stated, computed)
+        if not is_same:
+            yield Difference(path, stated, computed)
 
 
 def _same_value(stated: Any, computed: Any) -> bool:

@@ -4,10 +4,12 @@ Ids, tokens and amounts are decimal strings, because JavaScript and jq round int
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NotRequired, TypedDict, TypeVar
 
 from zbc_apps.audit.findings import INVARIANTS, Audit
-from zbc_apps.queries.history import Bet
+from zbc_apps.primitives.dates import format_time
+from zbc_apps.queries.bets import Bet
 from zbc_apps.queries.quotes import LossLimit, PoolStatus, Quote
 from zbc_apps.queries.reader import Reader, Tip
 from zbc_apps.wire.address import format_address
@@ -49,7 +51,12 @@ class PoolJson(TypedDict):
     loss_limit: NotRequired[LossLimitJson]
 
 
-class PoolsJson(TipJson):
+class CoverageJson(TypedDict):
+    first_height: int
+    pruned: bool
+
+
+class PoolsJson(TipJson, CoverageJson):
     pools: dict[str, PoolJson]
     trusted: list[list[int]]
 
@@ -85,9 +92,30 @@ class BetJson(TypedDict):
     paid: str
     account: str
     transaction_hash: str
+    timestamp: int
+    time: str
+    """The same, in ISO 8601."""
+    producer: str | None
+    fee: str
+    owed: str
+    debt_age: int | None
+    """In blocks."""
+
+
+class AuditJson(TypedDict):
+    height: int
+    root: str
+    invariants: dict[str, bool | str]
+    skipped: dict[str, str]
+    first_height: int
+    roots_from: int
+    mismatches: list[dict[str, str]]
 
 
 BET_COLUMNS = tuple(BetJson.__annotations__)
+
+
+_address = lru_cache(maxsize=4096)(format_address)
 
 
 def tip_json(tip: Tip) -> TipJson:
@@ -97,7 +125,17 @@ def tip_json(tip: Tip) -> TipJson:
 def pools_json(reader: Reader) -> PoolsJson:
     """What `zbc-apps pool --json` prints."""
     pools = {str(pool.token): _pool_json(pool) for pool in reader.pools()}
-    return {**tip_json(reader.tip), "pools": pools, "trusted": [list(run) for run in reader.trusted_heights()]}
+    return {
+        **tip_json(reader.tip),
+        "pools": pools,
+        "trusted": [list(run) for run in reader.trusted_heights()],
+        **coverage_json(reader),
+    }
+
+
+def coverage_json(reader: Reader) -> CoverageJson:
+    """Where the ledger's history starts, and whether that is because it was pruned."""
+    return {"first_height": reader.first_height, "pruned": reader.is_pruned}
 
 
 def _pool_json(pool: PoolStatus) -> PoolJson:
@@ -117,7 +155,7 @@ def bet_json(bet: Bet) -> BetJson:
     return {
         "app_id": str(bet.app_id),
         "height": bet.height,
-        "address": format_address(bet.account),
+        "address": _address(bet.account),
         "game": bet.game,
         "bet": bet.name,
         "plays": bet.plays,
@@ -130,6 +168,12 @@ def bet_json(bet: Bet) -> BetJson:
         "paid": str(bet.paid),
         "account": bet.account.hex(),
         "transaction_hash": bet.transaction_hash.hex(),
+        "timestamp": bet.timestamp,
+        "time": format_time(bet.timestamp).replace(" UTC", "Z").replace(" ", "T"),
+        "producer": None if bet.producer is None else bet.producer.hex(),
+        "fee": str(bet.fee),
+        "owed": str(bet.owed),
+        "debt_age": bet.debt_age,
     }
 
 
@@ -139,8 +183,8 @@ def _in_shape(shape: type[Shape], record: PoolStatus | LossLimit | Quote) -> Sha
     return shape(**{name: kind(getattr(record, name)) for name, kind in kinds if kind in (int, bool, str)})
 
 
-def audit_json(audit: Audit) -> Json:
-    """Each invariant is true, false or `skipped`."""
+def audit_json(audit: Audit) -> AuditJson:
+    """What `zbc-apps audit --json` prints. Each invariant is true, false or `skipped`."""
     failed = {mismatch.invariant for mismatch in audit.mismatches}
     return {
         "height": audit.height,
@@ -149,5 +193,7 @@ def audit_json(audit: Audit) -> Json:
             name: False if name in failed else "skipped" if name in audit.skipped else True for name in INVARIANTS
         },
         "skipped": audit.skipped,
+        "first_height": audit.first_height,
+        "roots_from": audit.roots_from,
         "mismatches": [mismatch._asdict() for mismatch in audit.mismatches],
     }

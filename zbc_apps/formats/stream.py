@@ -28,9 +28,9 @@ def read_file(path: str) -> Iterator[Record]:
                 yield Record(f"{source.name}: {record.place}", record.value)
 
 
-def parse_json(data: bytes) -> Any:
+def parse_json(data: bytes, limits: Limits = USUAL) -> Any:
     """The one JSON object in a request or a pasted text."""
-    return only_record(filter(None, JsonScanner(as_utf8(iter([data]))).records())).value
+    return only_record(filter(None, JsonScanner(as_utf8(iter([data])), limits).records())).value
 
 
 def only_record(records: Iterable[Record]) -> Record:

@@ -35,6 +35,10 @@ class Pending:
         if header.previous_hash == self.tip_hash != tip_hash and not self._is_cleared():
             raise _misuse(f"block {header.height} follows a step whose write batch has not been written. {_ADVICE}")
 
+    def check_abandoned(self) -> None:
+        if not self._is_cleared():
+            raise _misuse(f"a write batch holds a step that has not been written. {_ADVICE}")
+
     def give_way(self, changes: Changes, batch: WriteBatch | None, bank: Balances | None) -> None:
         """Another step is to be taken from the same tip, so this one must never be written."""
         is_a_retry = self.size is None and changes == self.changes

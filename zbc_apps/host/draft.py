@@ -8,10 +8,10 @@ from zbc_apps.consensus.admission import admit
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import draw_due_bets, pay_winners
 from zbc_apps.consensus.transition import apply_transaction, seal_block
-from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Inspection
-from zbc_apps.errors import ErrorCode, InputError, Refused
-from zbc_apps.games.tickets import Ticket
+from zbc_apps.consensus.validator import HOSTS_OWN, Inspection
+from zbc_apps.errors import ErrorCode, InputError, InvalidBlock, Refused
 from zbc_apps.host.inspector import Inspector
+from zbc_apps.ledger.activity import Activity
 from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.funds import HostFunds
 from zbc_apps.ledger.journal import Settled
@@ -46,20 +46,17 @@ class Admitted:
     stake: int
 
 
-def admitted(bet: Candidate) -> Admitted:
-    return Admitted(bet.app_id, bet.hash, bet.sender, bet.fee, bet.token, bet.stake)
-
-
 def block_result(settled: Settled) -> BlockResult:
     return BlockResult(settled.block.height, settled.block.root, settled.events, dict(settled.bank_changes))
 
 
-def admit_to(context: Context, inspector: Inspector, transaction: bytes, now: int) -> tuple[Candidate, Ticket]:
+def admit_to(context: Context, inspector: Inspector, transaction: bytes, now: int) -> Admitted:
     """Admission against a block in progress."""
     inspection = inspector.inspect_and_remember(transaction, context.rules.games)
     if inspection is not HOSTS_OWN:
         check_bet_size(transaction)
-    return admit(context, transaction, inspection, check_integer("the time", now))
+    bet, _ = admit(context, transaction, inspection, check_integer("the time", now))
+    return Admitted(bet.app_id, bet.hash, bet.sender, bet.fee, bet.token, bet.stake)
 
 
 def _holding(account: bytes, token: int) -> tuple[bytes, int]:
@@ -77,7 +74,9 @@ class Draft:
         inspected: dict[bytes, Inspection],
         trust: bool,
         write: Callable[[Settled, WriteBatch | None], None],
+        activity: Activity,
     ) -> None:
+        self._activity = activity
         self._context = context
         self._header = header
         self._inspector = inspector
@@ -95,7 +94,7 @@ class Draft:
     def check(self, transaction: bytes) -> Admitted:
         """For a producer: admission against the block so far. A refusal does the draft no harm."""
         self._expect("open")
-        return admitted(admit_to(self._context, self._inspector, transaction, self._header.timestamp)[0])
+        return admit_to(self._context, self._inspector, transaction, self._header.timestamp)
 
     def apply(self, transaction: bytes) -> Event | None:
         """The `stake` or `noop` event, or None if the transaction is the host's. Any error drops the draft."""
@@ -107,7 +106,11 @@ class Draft:
         if inspection is None:
             inspection = self._inspector.inspect(transaction, context.rules.games, self._trust)
         if inspection is not HOSTS_OWN:
-            event = apply_transaction(context, self._header, self._position, transaction, inspection)
+            try:
+                event = apply_transaction(context, self._header, self._position, transaction, inspection)
+            except InvalidBlock as error:
+                self._activity.invalid_block(error)
+                raise
         self._position += 1
         self._phase = "open"
         return event

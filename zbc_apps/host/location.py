@@ -3,6 +3,7 @@
 import os
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from zbc_apps.consensus.transition import apply_genesis
 from zbc_apps.ledger.binding import LevelDB
@@ -26,7 +27,14 @@ class HostDatabase:
         check_bytes("the prefix", self.prefix)
 
 
-Location = str | os.PathLike[str] | HostDatabase
+class HostDirectory(NamedTuple):
+    """The database of a host that is not running, which a command opens for itself. It is never created."""
+
+    directory: str
+    prefix: bytes
+
+
+Location = str | os.PathLike[str] | HostDatabase | HostDirectory
 
 
 def open_ledger(location: Location | None, genesis: Genesis | None = None) -> PoolLedger:
@@ -44,7 +52,9 @@ def open_ledger(location: Location | None, genesis: Genesis | None = None) -> Po
 
 def new_store(location: Location) -> AbstractContextManager[Store]:
     """A store to import into. If the import fails, a directory that this made is removed."""
-    return closing(open_store(location, True)) if isinstance(location, HostDatabase) else new_directory(location)
+    if isinstance(location, HostDatabase | HostDirectory):
+        return closing(open_store(location, create=True))
+    return new_directory(location)
 
 
 def open_store(location: Location | None, create: bool) -> Store:
@@ -52,4 +62,6 @@ def open_store(location: Location | None, create: bool) -> Store:
         return MemoryStore()
     if isinstance(location, HostDatabase):
         return SharedLevelDB(location.database, location.prefix)
+    if isinstance(location, HostDirectory):
+        return OwnLevelDB(location.directory, create=False, prefix=location.prefix)
     return OwnLevelDB(location, create=create)

@@ -11,12 +11,15 @@ from zbc_apps.consensus.admission import admit
 from zbc_apps.consensus.context import Context
 from zbc_apps.errors import InputError, Refused
 from zbc_apps.host.banking import AnyBank
-from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, admitted, block_result
+from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, block_result
 from zbc_apps.host.inspector import Inspector
 from zbc_apps.host.location import Location, new_store, open_ledger
+from zbc_apps.host.metrics import Metrics
 from zbc_apps.host.writer import Writer
-from zbc_apps.ledger import steps
+from zbc_apps.ledger import schema, steps
 from zbc_apps.ledger.bank import BalanceChanges, Step
+from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.pruning import check_keep
 from zbc_apps.ledger.snapshot import SnapshotInfo, import_snapshot
 from zbc_apps.ledger.store import WriteBatch
 from zbc_apps.primitives.integers import check_integer
@@ -35,20 +38,28 @@ class Module:
     """Solo bets on one chain. One thread applies blocks; any thread may check, pick and read."""
 
     def __init__(
-        self, location: Location | None, genesis: Genesis | None = None, *, bank: AnyBank | None = None
+        self,
+        location: Location | None,
+        genesis: Genesis | None = None,
+        *,
+        bank: AnyBank | None = None,
+        keep: int | None = None,
     ) -> None:
         """Open the ledger in a directory, in the host's database, or with None in memory.
 
-        Given a genesis, this creates a missing ledger and refuses one of another chain.
+        Given a genesis, this creates a missing ledger and refuses one of another chain. With `keep`, each commit also
+        prunes a little of the history that is more than that many blocks below the tip.
         """
         if genesis is not None:
             _check_bank(genesis, bank)
+            if keep is not None:
+                check_keep(keep, genesis)
         self._ledger = open_ledger(location, genesis)
         self._bank = bank
         self._inspector = Inspector(self.genesis.genesis_hash)
         try:
             _check_bank(self.genesis, bank)
-            self._writer = Writer(self._ledger, location, bank)
+            self._writer = Writer(self._ledger, location, bank, keep)
         except BaseException:
             self._ledger.close()
             raise
@@ -78,7 +89,11 @@ class Module:
 
     def check(self, transaction: bytes, now: int) -> Admitted:
         """The mempool's check. Raises `Refused`, and changes nothing."""
-        return admitted(self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now))[0])
+        try:
+            return self._rehearse(lambda block: admit_to(block, self._inspector, transaction, now))
+        except Refused:
+            self._ledger.activity.count("checks_refused")
+            raise
 
     def pick(self, candidates: Iterable[bytes], timestamp: int) -> list[bytes]:
         """In the order given, the bets that the next block can carry together."""
@@ -109,17 +124,27 @@ class Module:
         be applied. `trust` skips signatures and the proof, and the ledger remembers that.
         """
         context = self._writer.begin(header)
-        transition.check_header(header, context.state.before.tip, _seed_check(trust))
-        transition.apply_deposits(context, deposits)
+        with self._ledger.activity.watching():
+            transition.check_header(header, context.state.before.tip, _seed_check(trust))
+            transition.apply_deposits(context, deposits)
         inspected = {} if trust else self._inspector.inspect_all(upcoming, context.rules.games)
-        return Draft(context, header, self._inspector, inspected, trust, partial(self._writer.commit, context, trust))
+        return Draft(
+            context,
+            header,
+            self._inspector,
+            inspected,
+            trust,
+            partial(self._writer.commit, context, trust),
+            self._ledger.activity,
+        )
 
     def apply_block(self, block: Block, batch: WriteBatch | None = None, *, trust: bool = False) -> BlockResult:
         """Begin, apply, end and commit, for a host with nothing of its own to put in between."""
         context = self._writer.begin(block.header)
         block = Block(block.header, list(block.transactions), block.deposits)
         inspections = self._inspector.inspect_block(block.transactions, context.rules.games, trust)
-        settled = transition.apply_block(context, block, inspections, _seed_check(trust))
+        with self._ledger.activity.watching():
+            settled = transition.apply_block(context, block, inspections, _seed_check(trust))
         self._writer.commit(context, trust, settled, batch)
         return block_result(settled)
 
@@ -139,6 +164,32 @@ class Module:
     def catch_up(self, after: int | None = None) -> None:
         """Give the bank the steps that it lacks. Only a `Bank`, which keeps no sequence, may need `after`."""
         self._writer.catch_up(after)
+
+    def prune(self, keep: int, on_blocks: Callable[[int], None] = lambda _count: None) -> None:
+        """Drop all the history that is more than `keep` blocks below the tip, and free its disk."""
+        self._writer.prune(keep, on_blocks)
+
+    def hand_over_balances(self) -> None:
+        """Turn the built-in bank off for good, once the host has stored its balances. No block so far can be undone.
+
+        Reopen the ledger with the host's bank, under the same genesis without `balances`.
+        """
+        if self.genesis.balances is None:
+            raise InputError("this chain has no built-in bank")
+        self._writer.hand_over_balances()
+
+    def metrics(self) -> Metrics:
+        state = self._ledger.state()
+        reader = Reader(state, self.genesis)
+        gauges = {
+            "height": reader.tip.height,
+            "tip_timestamp": reader.tip.timestamp,
+            "first_height": reader.first_height,
+            "rollback_floor": state.require(schema.FLOOR),
+            "trusted_blocks": sum(last - first + 1 for first, last in reader.trusted_heights()),
+            "sequence": steps.sequence(state),
+        }
+        return Metrics(self._ledger.activity.counters(), gauges, reader.pools())
 
     def audit(self, on_block: Callable[[], None] = lambda: None) -> Audit:
         """Recompute every invariant at the last committed block. Blocks may go on being applied meanwhile."""
@@ -178,6 +229,11 @@ class Module:
         if isinstance(outcome, Refused):
             raise outcome
         return outcome
+
+
+def ledger_of(module: Module) -> PoolLedger:
+    """For replay, which writes in bulk to a ledger that the module may be serving."""
+    return module._ledger
 
 
 def _seed_check(trust: bool) -> transition.SeedCheck:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from zbc_apps import log
 from zbc_apps.errors import AppsError, InputError, StorageError
 from zbc_apps.ledger.binding import error_classes
 
@@ -78,5 +79,6 @@ def translate(error: Exception) -> AppsError:
     if isinstance(error, RuntimeError):
         return InputError(f"the ledger's database is closed ({text})")
     if isinstance(error, error_classes("IOError")) and not any(sign in text for sign in _SIGNS_OF_DAMAGE):
+        log.error("the disk failed: %s", text)
         return StorageError(f"the disk failed ({text}). Free or repair it, then reopen the ledger")
     return StorageError.damage(text)

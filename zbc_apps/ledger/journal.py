@@ -1,12 +1,14 @@
 """Blocks added and undone, gathered into one atomic write, with the undo data kept in step."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.bank import BalanceChanges, as_rows
-from zbc_apps.ledger.records import HeightRange, SealedBlock, Undo
+from zbc_apps.ledger.debt_order import DebtOrder
+from zbc_apps.ledger.records import HeightRange, Pool, SealedBlock, Undo
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay, View
 from zbc_apps.ledger.tables import KeyPart, Table, Value
@@ -23,6 +25,10 @@ class Settled(NamedTuple):
     changes: ChangeSet
     bank_changes: BalanceChanges
     proof: bytes | None
+    pools: Mapping[int, Pool]
+    """Those that it looked at, by token."""
+    debt_order: DebtOrder
+    """For the next block's `Context`."""
 
 
 class Journal(Overlay):
@@ -76,12 +82,7 @@ class Journal(Overlay):
     def roll_back(self, height: int) -> BalanceChanges:
         """Undo the blocks above `height`. Returns what the host's bank must add to follow."""
         self.check_bank()
-        tip, floor = self.state.require(schema.TIP), self.state.require(schema.FLOOR)
-        if height > tip:
-            raise InputError(f"cannot roll back to height {height}: the tip is {tip}")
-        if height < floor:
-            cause = f"undo data reaches down to {floor} (rollback_depth is {self._depth})"
-            raise _too_deep(height, cause)
+        tip = check_reach(self.state, height)
         reversal = Counter[tuple[bytes, int]]()
         for undone in range(tip, height, -1):
             undo = self.state.require(schema.UNDO, undone)
@@ -128,3 +129,29 @@ def _too_deep(height: int, cause: str) -> InputError:
         f"cannot roll back to height {height}: too deep, as {cause}. Replay into a new ledger instead",
         code=ErrorCode.ROLLBACK_TOO_DEEP,
     )
+
+
+def check_reach(state: State, height: int) -> int:
+    """Raises unless the undo data leads from the tip to that height. Returns the tip's."""
+    tip, floor = state.require(schema.TIP), state.require(schema.FLOOR)
+    if height > tip:
+        raise InputError(f"cannot roll back to height {height}: the tip is {tip}")
+    if height < floor:
+        raise _too_deep(height, f"undo data reaches down to {floor}")
+    return tip
+
+
+def rewound(state: State, height: int, with_history: bool) -> State:
+    """The state as it was at a height that a rollback could reach. Nothing is written.
+
+    Leaving the history tables as they are now keeps the memory small, however many blocks are undone.
+    """
+    view = Overlay(state.view)
+    left_alone = set() if with_history else {table.letter for table in schema.HISTORY_TABLES}
+    for undone in range(check_reach(state, height), height, -1):
+        old_values = state.require(schema.UNDO, undone).old_values
+        view.changes.update((key, value) for key, value in old_values if key[:1] not in left_alone)
+        view.changes[schema.PROOFS.key(undone)] = None
+    runs = [HeightRange(first, min(last, height)) for first, last in state.trusted_runs() if first <= height]
+    view.changes[schema.TRUSTED.key()] = schema.TRUSTED.encode(runs) if runs else None
+    return State(view)

@@ -70,6 +70,10 @@ class SharedLevelDB:
 
         return write
 
+    def compact(self) -> None:
+        self._check_writable()
+        self._gate.call(lambda: self._database.compact_range(start=self._prefix, stop=self._prefix + b"\xff"))
+
     def close(self) -> None:
         if os.getpid() == self._process_id:
             self._gate.close()

@@ -1,12 +1,16 @@
 """The pool ledger: a store that is known to hold one whole chain, in a format that this release reads."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 
+from zbc_apps import log
 from zbc_apps.errors import InputError, NotFound, StorageError
 from zbc_apps.ledger import continuity, schema
+from zbc_apps.ledger.activity import Activity
 from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.migrations import migrate
+from zbc_apps.ledger.records import BankLink
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, Store, scan_all
 from zbc_apps.ledger.stored_genesis import shared_part
@@ -22,13 +26,14 @@ class PoolLedger:
         The ledger owns the store from here on, and closes it if it cannot be opened.
         """
         self.store = store
+        self.activity = Activity()
         try:
             self.created = not holds_ledger(store)
             if self.created:
                 self._create(genesis, first_block)
             self.genesis = self._read_genesis()
             if genesis is not None:
-                self._adopt(genesis)
+                self.adopt(genesis)
         except BaseException:
             store.close()
             raise
@@ -44,7 +49,24 @@ class PoolLedger:
         return journal
 
     def write(self, journal: Journal, sync: bool = True) -> None:
-        self.store.write(marked(self.store, journal.changes), sync)
+        self.store.write(self.next_write(journal.changes), sync)
+
+    def next_write(self, changes: Changes) -> Changes:
+        if schema.FORMAT.key() in changes:
+            log.info("migrating the ledger to format %d", schema.FORMAT_VERSION)
+        return marked(self.store, changes)
+
+    def drop_built_in_bank(self) -> None:
+        """The undo records would bring its balances back, so they go too."""
+        journal, genesis = self.journal(), replace(self.genesis, balances=None)
+        for table in (schema.BALANCES, schema.HELD, schema.UNDO):
+            journal.changes.update({key: None for key, _ in self.store.view().scan(table.key(), table.end())})
+        tip = journal.state.tip.height
+        journal.put(schema.FLOOR, tip)
+        journal.put(schema.GENESIS, genesis)
+        journal.put(schema.BANK, BankLink(sequence=0, attached_at=tip, confirmed=0))
+        self.write(journal)
+        self.genesis = genesis
 
     def close(self) -> None:
         self.store.close()
@@ -68,7 +90,7 @@ class PoolLedger:
             continuity.check_markers(state)
         return genesis
 
-    def _adopt(self, genesis: Genesis) -> None:
+    def adopt(self, genesis: Genesis) -> None:
         """The caller's genesis has the last word on the upgrades to come, and on `rollback_depth`."""
         state = self.state()
         if genesis == self.genesis and state.get(schema.UNCONFIRMED_UPGRADE) is None:
@@ -109,7 +131,7 @@ def holds_ledger(store: Store) -> bool:
         return False
     if view.get(schema.WRITES.key()) is not None and any(view.scan(schema.MARKERS.key(0), schema.MARKERS.end())):
         raise StorageError.damage("its first writes are missing")
-    raise InputError("the database holds records, but not a zbc-apps ledger: it has no format record")
+    raise InputError("the database holds records, but not a zbc-apps ledger. If it is a host's, give its --prefix")
 
 
 def discard_import(store: Store) -> None:

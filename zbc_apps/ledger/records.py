@@ -1,5 +1,6 @@
 """What the ledger stores. `schema.py` says which fields each format keeps, and in what order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -130,3 +131,33 @@ class Exposure(NamedTuple):
     base: int
     reserved: int
     """The most that the open bets can win together."""
+
+
+class Horizon(NamedTuple):
+    """How far a ledger has been pruned."""
+
+    through: int
+    """The last block whose bets and events are no longer offered. Its header is still held."""
+    repeatable_from: int
+    """No lower height has a record of repeatable transactions."""
+
+
+class Repeatable(NamedTuple):
+    """A pruned transaction that has not expired, so that a block could still try to carry it again."""
+
+    position: int
+    expires: int
+    hash: bytes
+
+
+class KeptBet(NamedTuple):
+    """All that the receipt of an open bet or a debt needs, once its block is pruned."""
+
+    transaction: bytes
+    timestamp: int
+    draw_block: SealedBlock | None = None
+    """None until the block that draws it is pruned too. The fields after it are of that draw."""
+    previous_seed: bytes = b""
+    winnings: int = 0
+    instalments: Sequence[tuple[int, int]] = ()
+    """The height and amount of each payment in a pruned block."""

@@ -10,8 +10,11 @@ from zbc_apps.ledger.records import (
     Debt,
     Exposure,
     HeightRange,
+    Horizon,
+    KeptBet,
     OpenBet,
     Pool,
+    Repeatable,
     SealedBlock,
     Sighting,
     StoredStep,
@@ -40,6 +43,9 @@ _UNDO = record(Undo, "old_values", "bank_changes")
 
 # The records that format 2 adds.
 _EXPOSURE = record(Exposure, "period", "base", "reserved")
+_HORIZON = record(Horizon, "through", "repeatable_from")
+_REPEATABLE = record(Repeatable, "position", "expires", "hash")
+_KEPT_FIELDS = record(KeptBet, "transaction", "timestamp", "draw_block", "previous_seed", "winnings", "instalments")
 _BANK_LINK = record(BankLink, "sequence", "attached_at", "confirmed")
 _STEP = record(StoredStep, "height", "hash", "bank_changes")
 _WITNESS = record(Witness, "account", "token", "before", "after")
@@ -48,6 +54,12 @@ _SHARES_BY_TOKEN = Shape[dict[int, WindowShare]](
     load=lambda shares: {share.token: share for share in _SHARE_LIST.load(shares)},
     dump=lambda shares: _SHARE_LIST.dump([share for _, share in sorted(shares.items()) if share.stakes or share.paid]),
 )
+
+
+def _load_kept_bet(values: Any) -> KeptBet:
+    kept = _KEPT_FIELDS.load(values)
+    return kept if kept.draw_block is None else kept._replace(draw_block=_BLOCK.load(kept.draw_block))
+
 
 # The state, which is the same on every node at a height. The comments give each key's parts.
 TIP = Table(b"t", plain(int))
@@ -66,10 +78,18 @@ BALANCES = Table(b"b", plain(int))  # account, token: the built-in bank
 HELD = Table(b"s", plain(int))  # token: the sum of its built-in balances
 EXPOSURES = Table(b"l", _EXPOSURE)  # token; from format 2
 
+# What pruning leaves, from format 2. A state-only snapshot has them too.
+HORIZON = Table(b"H", _HORIZON)
+KEPT = Table(b"k", Shape(_load_kept_bet, _KEPT_FIELDS.dump))  # app id
+REPEATABLE = Table(b"r", list_of(_REPEATABLE))  # height
+
 STATE_TABLES: tuple[Table[Any], ...] = (
     *(TIP, BLOCKS, TRANSACTIONS, EVENTS, SIGHTINGS, ACCOUNT_BETS, DUE),
     *(POOLS, WINDOW, INDEBTED, DEBTS, INSTALMENTS, BALANCES, HELD, EXPOSURES),
+    *(HORIZON, KEPT, REPEATABLE),
 )
+
+HISTORY_TABLES: tuple[Table[Any], ...] = (BLOCKS, TRANSACTIONS, EVENTS, SIGHTINGS, ACCOUNT_BETS, INSTALMENTS)
 
 # This node's own records, which may differ from another's.
 FORMAT = Table(b"F", plain(int))
@@ -87,3 +107,4 @@ BANK = Table(b"B", _BANK_LINK)  # present once the ledger has run with a host's 
 STEPS = Table(b"S", _STEP)  # sequence
 WITNESSES = Table(b"A", list_of(_WITNESS))
 UNCONFIRMED_UPGRADE = Table(b"C", plain(int))  # the height of an upgrade that only a snapshot's file has claimed
+KEPT_PROOFS = Table(b"Q", plain(bytes))  # app id: the proof of a kept bet's draw block

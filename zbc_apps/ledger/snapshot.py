@@ -1,8 +1,8 @@
-"""Snapshots: the ledger at its tip as one stream. `docs/ledger.md` gives the format."""
+"""Snapshots: the ledger at one height as one stream. `docs/ledger.md` gives the format."""
 
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TypedDict
 
@@ -14,7 +14,7 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, Store, scan_all
 from zbc_apps.ledger.stored_genesis import dump_for_digest, oldest_format
 from zbc_apps.ledger.tables import Table
-from zbc_apps.primitives.limits import USUAL, Limits, liftable
+from zbc_apps.primitives.limits import USUAL, Limits, choose, liftable
 from zbc_apps.primitives.packed import check_packed
 from zbc_apps.protocol.genesis import Genesis
 
@@ -28,7 +28,9 @@ _TOO_SMALL_TO_MATTER = 4096
 _BYTES_PER_WRITE = 2**20
 _STATE_TABLES = {table.letter: table for table in schema.STATE_TABLES}
 # Nodes may differ in these, so they travel outside the digest. Undo data does not travel.
-_CARRIED_TABLES: dict[bytes, Table[Any]] = {t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.TRUSTED)}
+_CARRIED_TABLES: dict[bytes, Table[Any]] = {
+    t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.KEPT_PROOFS, schema.TRUSTED)
+}
 
 
 class SnapshotJson(TypedDict):
@@ -47,8 +49,10 @@ class SnapshotInfo(NamedTuple):
         return {"height": self.height, "root": self.root.hex(), "digest": self.digest.hex()}
 
 
-def export_snapshot(state: State, out: BinaryIO | None) -> SnapshotInfo:
-    """With no stream, only work out the digest."""
+def export_snapshot(
+    state: State, out: BinaryIO | None, state_records: Iterable[tuple[bytes, bytes]] | None = None
+) -> SnapshotInfo:
+    """Of the whole ledger, or of `state_records` alone. With no stream, only work out the digest."""
     digest, checksum = _StateDigest(), hashlib.sha256()
 
     def write(data: bytes) -> None:
@@ -56,8 +60,9 @@ def export_snapshot(state: State, out: BinaryIO | None) -> SnapshotInfo:
             checksum.update(data)
             out.write(data)
 
-    write(MAGIC + _VERSION.pack(oldest_format(state.require(schema.GENESIS))))
-    for key, packed in scan_all(state.view):
+    version = oldest_format(state.require(schema.GENESIS)) if state_records is None else SNAPSHOT_VERSION
+    write(MAGIC + _VERSION.pack(version))
+    for key, packed in scan_all(state.view) if state_records is None else state_records:
         if key[:1] in _STATE_TABLES or key[:1] in _CARRIED_TABLES:
             digest.add(key, packed)
             write(_SIZES.pack(len(key), len(packed)) + key + packed)
@@ -93,6 +98,21 @@ def import_snapshot(
             discard_import(store)
         raise
     return info
+
+
+def relay_snapshot(read: Callable[[int], bytes], out: BinaryIO) -> SnapshotInfo:
+    """Copy a snapshot, checking that it is whole and working out its digest."""
+    digest, latest = _StateDigest(), {}
+    for key, packed in _read_records(read, choose(False), out.write):
+        digest.add(key, packed)
+        latest[key[:1]] = packed
+    if not latest.keys() >= {schema.GENESIS.letter, schema.BLOCKS.letter}:
+        raise _damaged("it has no genesis or no tip")
+    genesis, tip = (
+        schema.GENESIS.decode(latest[schema.GENESIS.letter]),
+        schema.BLOCKS.decode(latest[schema.BLOCKS.letter]),
+    )
+    return SnapshotInfo(tip.height, tip.root, digest.finish(genesis, tip.height))
 
 
 def _identity(claimed: Genesis, own: Genesis | None, height: int) -> Changes:
@@ -141,7 +161,7 @@ def _canonical(value: object) -> bytes:
 
 def _copy_records(source: BinaryIO, store: Store, limits: Limits) -> _StateDigest:
     digest, pending, size = _StateDigest(), dict[bytes, bytes](), 0
-    for key, packed in _read_records(source, limits):
+    for key, packed in _read_records(source.read, limits):
         table = _STATE_TABLES.get(key[:1]) or _CARRIED_TABLES.get(key[:1])
         if table is None:
             raise _damaged(f"key {key.hex()} belongs to no table")
@@ -159,17 +179,20 @@ def _copy_records(source: BinaryIO, store: Store, limits: Limits) -> _StateDiges
     return digest
 
 
-def _read_records(source: BinaryIO, limits: Limits) -> Iterator[tuple[bytes, bytes]]:
+def _read_records(
+    read_some: Callable[[int], bytes], limits: Limits, on_bytes: Callable[[bytes], object] = lambda _data: None
+) -> Iterator[tuple[bytes, bytes]]:
     checksum = hashlib.sha256()
 
     def read(size: int) -> bytes:
         data = bytearray()
         while len(data) < size:
-            if not (piece := source.read(min(size - len(data), 2**20))):
+            if not (piece := read_some(min(size - len(data), 2**20))):
                 raise _damaged("it is cut short")
             data += piece
         checksum.update(data)
-        return bytes(data)
+        on_bytes(whole := bytes(data))
+        return whole
 
     if read(len(MAGIC)) != MAGIC:
         raise InputError("this is not a zbc-apps snapshot")
@@ -187,7 +210,7 @@ def _read_records(source: BinaryIO, limits: Limits) -> Iterator[tuple[bytes, byt
             check_packed(packed, limits)
         yield key, packed
         previous = key
-    if checksum.digest() != read(checksum.digest_size) or source.read(1):
+    if checksum.digest() != read(checksum.digest_size) or read_some(1):
         raise _damaged("its checksum is wrong")
 
 

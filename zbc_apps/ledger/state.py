@@ -1,15 +1,14 @@
 """Typed reads of the ledger at one block."""
 
-import struct
 from collections.abc import Iterator
 from functools import cached_property
 
 from zbc_apps.errors import StorageError
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.records import HeightRange, Pool, SealedBlock
+from zbc_apps.ledger.records import HeightRange, OpenBet, Pool, SealedBlock
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
-from zbc_apps.protocol.events import Event, unpack_events
+from zbc_apps.protocol.events import EVENT_SIZE, Draws, Event, read_draws, read_entries, unpack_events
 
 
 class State:
@@ -35,6 +34,12 @@ class State:
     def tip(self) -> SealedBlock:
         return self.block(self.require(schema.TIP))
 
+    @cached_property
+    def pruned_through(self) -> int:
+        """The last block whose history is gone; -1 in an archive."""
+        horizon = self.get(schema.HORIZON)
+        return horizon.through if horizon else -1
+
     def block(self, height: int) -> SealedBlock:
         return self.require(schema.BLOCKS, height)
 
@@ -44,9 +49,29 @@ class State:
     def events(self, height: int) -> Iterator[Event]:
         """Without their accounts, which are not stored with them."""
         try:
-            yield from unpack_events(self.get(schema.EVENTS, height) or b"")
-        except (KeyError, struct.error):
+            yield from unpack_events(self._packed_events(height))
+        except KeyError:
             raise StorageError.damage(f"the events of block {height} do not decode") from None
+
+    def entries(self, height: int) -> list[tuple[int, int | None]]:
+        return read_entries(self._packed_events(height))
+
+    def draws(self, height: int) -> Draws:
+        return read_draws(self._packed_events(height))
+
+    def _packed_events(self, height: int) -> bytes:
+        if len(packed := self.get(schema.EVENTS, height) or b"") % EVENT_SIZE:
+            raise StorageError.damage(f"the events of block {height} do not decode")
+        return packed
+
+    def scan_from(self, table: Table[Value], height: int) -> Iterator[tuple[int, Value]]:
+        """For a table keyed by height. Starting higher up saves LevelDB a walk over the keys that have been deleted."""
+        for key, packed in self.view.scan(table.key(height), table.end()):
+            yield key_integer(key), table.decode(packed)
+
+    def open_bets(self) -> Iterator[OpenBet]:
+        tip = self.get(schema.TIP)
+        return (bet for _, due in self.scan_from(schema.DUE, tip or 0) for bet in due)
 
     def trusted_runs(self) -> list[HeightRange]:
         return self.get(schema.TRUSTED) or []

@@ -42,6 +42,9 @@ class Store(Protocol):
     def prepare(self, changes: Changes) -> Callable[[], None]:
         """`write` in two steps. The second waits on the disk, and may run on another thread."""
 
+    def compact(self) -> None:
+        """Give back the disk that deleted records took."""
+
     def close(self) -> None: ...
 
 
@@ -88,6 +91,9 @@ class MemoryStore:
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
         return lambda: self.write(changes)
+
+    def compact(self) -> None:
+        self._view = Overlay(None, dict(scan_all(self._view)))
 
     def close(self) -> None:
         pass

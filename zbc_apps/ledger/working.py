@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.codec import packer
+from zbc_apps.ledger.debt_order import DebtOrder, Lowest
 from zbc_apps.ledger.records import Debt, Exposure, OpenBet, Pool, Sighting, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
+from zbc_apps.primitives.hashes import sha3
+from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol.events import Event
 
 Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
@@ -43,13 +46,6 @@ class Records(dict[Key, Value]):
         value = self[parts] = self._blank() if packed is None else self._table.decode(packed)
         return value
 
-    def scan(self, start: bytes, stop: bytes, parts_of: Callable[[bytes], Key]) -> Iterator[tuple[Key, Value]]:
-        """The records that earlier blocks stored in a range, with the values that they have now."""
-        for key, packed in self._view.scan(start, stop):
-            if (parts := parts_of(key)) not in self:
-                self._stored[parts], self[parts] = (key, packed), self._table.decode(packed)
-            yield parts, self[parts]
-
     def collect(self, changes: ChangeSet) -> None:
         for parts in self.keys() - self._stored.keys():  # set without being read, so the old value is not known yet
             value = self[parts]
@@ -68,7 +64,7 @@ class Records(dict[Key, Value]):
 
 
 class WorkingState:
-    def __init__(self, view: View, height: int) -> None:
+    def __init__(self, view: View, height: int, debt_order: DebtOrder | None = None) -> None:
         self.height = height
         self.before = State(view)
         """The state as the previous block left it."""
@@ -92,6 +88,8 @@ class WorkingState:
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
         self._positions: dict[bytes, list[int]] = defaultdict(list)
+        is_current = debt_order is not None and debt_order.by_token and debt_order.root == self.before.tip.root
+        self._lowest: dict[int, Lowest] = dict(debt_order.by_token) if debt_order and is_current else {}
         self._history: dict[bytes, bytes | None] = {}
 
     def add_transaction(self, transaction: bytes, app_id: int, account: bytes, placed: bool) -> None:
@@ -104,17 +102,47 @@ class WorkingState:
         """Store a record whose key ends with this block's height, so that no earlier block can have written it."""
         self._history[table.key(*parts, self.height)] = table.encode(value)
 
-    def transaction_at(self, sighting: Sighting) -> bytes:
-        in_this_block = sighting.height == self.height
-        return (self.transactions if in_this_block else self.before.transactions(sighting.height))[sighting.position]
+    def hash_at(self, sighting: Sighting) -> bytes | None:
+        """None for a pruned transaction that has expired for good."""
+        transactions = (
+            self.transactions if sighting.height == self.height else self.before.transactions(sighting.height)
+        )
+        if transactions or sighting.height > self.before.pruned_through:
+            return sha3(transactions[sighting.position])
+        hashes = self.before.get(schema.REPEATABLE, sighting.height) or []
+        return next((each.hash for each in hashes if each.position == sighting.position), None)
 
     def earlier_debts(self, token: int) -> Iterator[tuple[int, Debt]]:
         """What earlier blocks left owing and is still owed, with its app id, in ascending order."""
-        if (pool := self.pools[token]).debts:
-            start, stop = schema.DEBTS.key(token, pool.debts_from), schema.DEBTS.end(token)
-            for (_, app_id), debt in self.debts.scan(start, stop, lambda key: (token, key_integer(key))):
-                if debt is not None:
-                    yield app_id, debt
+        for app_id in self._indebted_app_ids(token):
+            if (debt := self.debts[token, app_id]) is not None:
+                yield app_id, debt
+
+    def lowest_debts(self) -> dict[int, Lowest]:
+        """As this block leaves them."""
+        changed: dict[int, dict[int, bool]] = defaultdict(dict)
+        for (token, app_id), debt in self.debts.items():
+            changed[token][app_id] = debt is not None
+        return self._lowest | {token: self._lowest_before(token).after(each) for token, each in changed.items()}
+
+    def _indebted_app_ids(self, token: int) -> Iterator[int]:
+        if not self.pools[token].debts:
+            return
+        known = self._lowest_before(token)
+        yield from known.app_ids
+        if known.bound < MAX and self.pools[token].debts:
+            start, stop = schema.DEBTS.key(token, known.bound + 1), schema.DEBTS.end(token)
+            known = self._lowest[token] = Lowest(list(known.app_ids), known.bound)  # the old one is another block's
+            for key, _ in self.before.view.scan(start, stop):
+                known.bound = key_integer(key)
+                known.app_ids.append(known.bound)
+                yield known.bound
+
+    def _lowest_before(self, token: int) -> Lowest:
+        if token not in self._lowest:
+            pool = self.before.pool(token)
+            self._lowest[token] = Lowest([], pool.debts_from - 1 if pool.debts else MAX)
+        return self._lowest[token]
 
     def finish(self) -> ChangeSet:
         if self.transactions:

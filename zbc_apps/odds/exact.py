@@ -12,6 +12,8 @@ from zbc_apps.games.game import Chance, Wager
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.protocol.words import parse_ticket
 
+Z_95 = 1.959964
+
 
 class OutcomeJson(TypedDict):
     outcome: str

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from zbc_apps.errors import InputError
 from zbc_apps.games.game import Wager
-from zbc_apps.odds.realised import Z_95
+from zbc_apps.odds.exact import Z_95
 from zbc_apps.odds.simulation import CEILING, LARGEST_STAKE, Arrivals, Pools
 from zbc_apps.primitives.integers import MAX, MIN, check_integer
 from zbc_apps.protocol.parameters import Rules

@@ -15,6 +15,7 @@ from zbc_apps.formats.replies import AnyJson, Json, audit_json, bet_json, pools_
 from zbc_apps.formats.values import Fields
 from zbc_apps.host.banking import RelayedBank
 from zbc_apps.host.draft import BlockResult, Draft
+from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.steps import out_of_step
@@ -27,7 +28,7 @@ _LONGEST_PAGE = 10_000
 class Session:
     """One conversation. Each `op_` method is an operation; its result is the reply's own keys."""
 
-    def __init__(self, directory: str | None, host_bank: RelayedBank | None = None) -> None:
+    def __init__(self, directory: Location | None, host_bank: RelayedBank | None = None) -> None:
         self._directory = directory
         self._host_bank = host_bank
         self._module: Module | None = None
@@ -72,7 +73,7 @@ class Session:
         bank = self._host_bank if request.optional("host_bank", values.flag) else None
         if bank is not None:
             bank.knows_its_steps = False
-        self._module = Module(self._directory, genesis, bank=bank)
+        self._module = Module(self._directory, genesis, bank=bank, keep=request.optional("keep", values.integer))
         return {"protocol": PROTOCOL_VERSION, **self._position()}
 
     def op_close(self, _request: Fields | None = None) -> AnyJson:
@@ -174,6 +175,14 @@ class Session:
         except InputError as error:
             return error_json(error) | {"kind": kind}  # which tells this from an unknown operation
 
+    def op_prune(self, request: Fields) -> AnyJson:
+        self.module.prune(request.get("keep", values.integer))
+        return self._position() | {"first_height": self.module.read().first_height}
+
+    def op_metrics(self, _request: Fields) -> AnyJson:
+        metrics = self.module.metrics()
+        return {"counters": metrics.counters, "gauges": metrics.gauges}
+
     def op_pool(self, _request: Fields) -> AnyJson:
         return pools_json(self.module.read())
 
@@ -194,7 +203,7 @@ class Session:
             game=request.optional("game", values.word),
             token=request.optional("token", values.int64),
         )
-        return {"bets": [bet_json(bet) for bet in islice(bets, limit)]}
+        return {"bets": [bet_json(bet) for bet in islice(bets, limit)], "first_height": self.module.read().first_height}
 
     def op_quote(self, request: Fields) -> AnyJson:
         plays = request.optional("plays", values.integer)
@@ -209,7 +218,11 @@ class Session:
     def op_export_snapshot(self, request: Fields) -> AnyJson:
         reader = self.module.read()
         with replacing(request.get("path", _path)) as out:
-            return reader.export_snapshot(out).to_json()
+            state_only, height = (
+                bool(request.optional("state_only", values.flag)),
+                request.optional("height", values.integer),
+            )
+            return reader.export_snapshot(out, state_only=state_only, height=height).to_json()
 
     def op_import_snapshot(self, request: Fields) -> AnyJson:
         if self._directory is None:

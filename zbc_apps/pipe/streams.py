@@ -11,6 +11,7 @@ from zbc_apps.formats.replies import Json
 from zbc_apps.formats.stream import parse_json
 from zbc_apps.formats.values import Fields
 from zbc_apps.host.banking import RelayedBank
+from zbc_apps.host.location import Location
 from zbc_apps.pipe.session import Session
 from zbc_apps.primitives import limits
 from zbc_apps.primitives.integers import check_integer
@@ -23,7 +24,7 @@ class Pipe(RelayedBank):
         self._requests = requests
         self._replies = replies
 
-    def serve(self, directory: str | None) -> None:
+    def serve(self, directory: Location | None) -> None:
         session = Session(directory, self)
         try:
             while True:

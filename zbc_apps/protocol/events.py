@@ -3,11 +3,13 @@
 import struct
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from itertools import takewhile
 from typing import NamedTuple, NotRequired, TypedDict
 
 from zbc_apps.errors import ErrorCode
 
 _PACKED = struct.Struct("<Bqqq")
+EVENT_SIZE = _PACKED.size
 
 
 class EventKind(IntEnum):
@@ -79,3 +81,28 @@ def unpack_events(packed: bytes) -> Iterator[Event]:
     return (
         Event(_KINDS[number], app_id, token, amount) for number, app_id, token, amount in _PACKED.iter_unpack(packed)
     )
+
+
+class Draws(NamedTuple):
+    """What one block's hook did, by app id."""
+
+    winnings: dict[int, int]
+    paid: dict[int, int]
+
+
+def read_draws(packed: bytes) -> Draws:
+    """Straight from the packed form, which is several times faster than making each `Event`."""
+    rows, drawn, paid = list(_PACKED.iter_unpack(packed)), EventKind.DRAWN.value, EventKind.PAID.value
+    return Draws(
+        {app_id: amount for kind, app_id, _, amount in rows if kind == drawn},
+        {app_id: amount for kind, app_id, _, amount in rows if kind == paid},
+    )
+
+
+def read_entries(packed: bytes) -> list[tuple[int, int | None]]:
+    """For each solo transaction in order: its app id, and its reason if it is a no-op."""
+    deposit, noop = EventKind.DEPOSIT.value, EventKind.NOOP.value
+    before_the_hook = takewhile(lambda row: row[0] <= noop, _PACKED.iter_unpack(packed))
+    return [
+        (app_id, amount if kind == noop else None) for kind, app_id, _, amount in before_the_hook if kind != deposit
+    ]

@@ -4,34 +4,26 @@ The ledger keeps no record for each bet: a block's are stored together, which ma
 cheaper to apply and a look-up only a little dearer.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from enum import auto
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import starmap, takewhile
 from typing import NamedTuple
 
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
-from zbc_apps.errors import Name, NotFound, StorageError
+from zbc_apps.errors import NotFound, StorageError
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.records import Sighting
+from zbc_apps.ledger.records import KeptBet, SealedBlock, Sighting
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.primitives.integers import MAX, MIN
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.transaction import transaction_id
-
-
-class Status(Name):
-    PENDING = auto()
-    LOST = auto()
-    OWED = auto()
-    PAID = auto()
-    NOOP = auto()
+from zbc_apps.queries.bets import Bet, Instalment, Status
+from zbc_apps.wire.transaction import parse_head, transaction_id
 
 
 class PoolPoint(NamedTuple):
@@ -42,154 +34,104 @@ class PoolPoint(NamedTuple):
     owed: int
 
 
-class Instalment(NamedTuple):
-    height: int
-    amount: int
-
-
-@dataclass(frozen=True, slots=True)
-class Bet:
-    """A mined solo transaction: a bet, or a paid no-op."""
-
-    app_id: int
-    transaction: bytes
-    transaction_hash: bytes
-    account: bytes
-    height: int
-    position: int
-    """Among its block's solo transactions."""
-    game: str
-    name: str | None
-    """Such as `roulette red`; None, like `plays`, if the bet is malformed."""
-    plays: int | None
-    token: int
-    stake: int
-    """As declared: a no-op moved none of it."""
-    fee: int
-    noop: NoOp | None
-    drawn_at: int | None
-    winnings: int
-    instalments: tuple[Instalment, ...]
-
-    @property
-    def paid(self) -> int:
-        return sum(instalment.amount for instalment in self.instalments)
-
-    @property
-    def status(self) -> Status:
-        return status_of(self.noop is not None, self.drawn_at is not None, self.winnings, self.paid)
-
-
-def status_of(noop: bool, drawn: bool, winnings: int, paid: int) -> Status:
-    if noop:
-        return Status.NOOP
-    if not drawn:
-        return Status.PENDING
-    if not winnings:
-        return Status.LOST
-    return Status.OWED if paid < winnings else Status.PAID
-
-
-class _Draws(NamedTuple):
-    """What one block drew and paid, by app id."""
-
-    winnings: dict[int, int]
-    paid: dict[int, int]
+class DrawRecord(NamedTuple):
+    block: SealedBlock
+    previous_seed: bytes
+    proof: bytes | None
 
 
 class History:
     def __init__(self, state: State, genesis: Genesis) -> None:
         self.state = state
         self.genesis = genesis
-        self.header = lru_cache(maxsize=8)(state.block)
-        self._entries = lru_cache(maxsize=8)(partial(_read_entries, state))
-        self._draws = lru_cache(maxsize=8)(partial(_read_draws, state))
-        self._own_runs: dict[bytes, range] = {}
+        self._header = lru_cache(maxsize=8)(state.block)
         self._transactions = lru_cache(maxsize=8)(state.transactions)
+        self._entries = lru_cache(maxsize=8)(state.entries)
+        self._draws = lru_cache(maxsize=8)(state.draws)
+        self._own_runs: dict[bytes, range] = {}
+
+    @property
+    def first_height(self) -> int:
+        """That of the lowest block whose bets and events are all held; a ledger just made from a state has none yet."""
+        return max(self.genesis.height, self.state.pruned_through + 1)
+
+    def first_height_from(self, timestamp: int) -> int:
+        """That of the first held block that is not older, or the one after the tip."""
+        heights = range(self.first_height, self.state.tip.height + 1)
+        return heights.start + bisect_left(heights, timestamp, key=lambda height: self._header(height).timestamp)
 
     def find(self, reference: int | bytes) -> Bet:
         """By transaction hash, or by app id: then the placed bet, or failing that the first no-op."""
         app_id = transaction_id(reference) if isinstance(reference, bytes) else reference
-        sightings = self.state.get(schema.SIGHTINGS, app_id) if MIN <= app_id <= MAX else None
-        for sighting in sorted(sightings or [], key=lambda sighting: not sighting.placed):
-            bet = self.bet_at(sighting.height, sighting.position)
-            if reference in (bet.app_id, bet.transaction_hash):
+        sightings = (self.state.get(schema.SIGHTINGS, app_id) if MIN <= app_id <= MAX else None) or []
+        pruned_at = None
+        for sighting in sorted(sightings, key=lambda sighting: not sighting.placed):
+            if (bet := self._bet_if_held(app_id, sighting)) is None:
+                pruned_at = sighting.height
+                if reference == app_id:
+                    break
+            elif reference in (bet.app_id, bet.transaction_hash):
                 return bet
+        if pruned_at is not None:
+            raise NotFound.pruned(f"bet {app_id}, of block {pruned_at},", self.first_height)
         named = f"transaction hash {reference.hex()}" if isinstance(reference, bytes) else f"app id {reference}"
         raise NotFound(f"bet not found: the ledger has none with {named}")
 
     def bets(self, account: bytes | None, first: int, last: int, reverse: bool = False) -> Iterator[Bet]:
-        """Those mined at heights `first` to `last`."""
-        for height, positions in self._positions(account, max(first, 0), min(last, self.state.tip.height), reverse):
+        """Those mined at heights `first` to `last`, as far as the history is held."""
+        first, last = max(first, self.first_height), min(last, self.state.tip.height)
+        for height, positions in self._positions(account, first, last, reverse):
             for position in reversed(positions) if reverse else positions:
-                yield self.bet_at(height, position)
+                yield self._bet_at(height, position)
 
-    def unsettled(self, status: Status, first: int, last: int, reverse: bool) -> Iterator[Bet]:
-        """The pending bets, from the draw queue; or the owed ones, from the debts."""
+    def unsettled_ids(self, status: Status, account: bytes | None, token: int | None) -> Iterator[int]:
+        """The pending bets', from the draw queue; or the owed ones', from the debts."""
         if status is Status.PENDING:
-            app_ids = (bet.app_id for _, due in self.state.scan(schema.DUE) for bet in due)
-        else:
-            app_ids = (key_integer(key) for key, _ in self.state.scan(schema.DEBTS))
-        places = [(each.height, each.position) for each in map(self._placing, app_ids) if first <= each.height <= last]
-        return starmap(self.bet_at, sorted(places, reverse=reverse))
+            bets = self.state.open_bets()
+            return (bet.app_id for bet in bets if account in (None, bet.account) and token in (None, bet.token))
+        debts = self.state.scan(schema.DEBTS, *([] if token is None else [token]))
+        return (key_integer(key) for key, debt in debts if account in (None, debt.account))
 
-    def _placing(self, app_id: int) -> Sighting:
-        for sighting in self.state.require(schema.SIGHTINGS, app_id):
-            if sighting.placed:
-                return sighting
-        raise StorageError.damage(f"bet {app_id} was never placed")
+    def placed_bets(
+        self, app_ids: Iterable[int], first: int = 0, last: int = MAX, reverse: bool = False
+    ) -> Iterator[Bet]:
+        """In the chain's order, which also reads each block once."""
+        places = [place for place in map(self._place, app_ids) if first <= place[0] <= last]
+        return starmap(self._placed_bet, sorted(places, reverse=reverse))
 
-    def bet_at(self, height: int, position: int) -> Bet:
-        transaction, bet = self.candidate_at(height, position)
-        entries = self._entries(height)
-        if position >= len(entries) or entries[position].app_id != bet.app_id:
-            raise StorageError.damage(f"the events and transactions of block {height} do not match")
-        noop = NoOp(entries[position].amount) if entries[position].kind is EventKind.NOOP else None
-        ticket = read_ticket(bet.game, bet.params)
-        drawn_at, winnings = (None, 0) if noop else self._find_draw(bet, height)
-        return Bet(
-            app_id=bet.app_id,
-            transaction=transaction,
-            transaction_hash=bet.hash,
-            account=bet.sender,
-            height=height,
-            position=position,
-            game=bet.game,
-            name=ticket.name if ticket else None,
-            plays=ticket.plays if ticket else None,
-            token=bet.token,
-            stake=bet.stake,
-            fee=bet.fee,
-            noop=noop,
-            drawn_at=drawn_at,
-            winnings=winnings,
-            instalments=() if drawn_at is None else tuple(self._instalments(bet.app_id, drawn_at, winnings)),
+    def candidate(self, transaction: bytes, height: int) -> Candidate:
+        if isinstance(bet := inspect(transaction, self.genesis.rules_at(height).games, trust_signature), Candidate):
+            return bet
+        raise StorageError.damage(f"a transaction of block {height} does not parse")
+
+    def draw_record(self, bet: Bet) -> DrawRecord | None:
+        if bet.drawn_at is None:
+            return None
+        if bet.drawn_at > self.state.pruned_through:
+            proof = self.state.get(schema.PROOFS, bet.drawn_at)
+            return DrawRecord(self._header(bet.drawn_at), self._header(bet.drawn_at - 1).seed, proof)
+        kept = self.state.require(schema.KEPT, bet.app_id)
+        return kept.draw_block and DrawRecord(
+            kept.draw_block, kept.previous_seed, self.state.get(schema.KEPT_PROOFS, bet.app_id)
         )
-
-    def candidate_at(self, height: int, position: int) -> tuple[bytes, Candidate]:
-        for transaction in self._transactions(height)[position : position + 1]:
-            if isinstance(bet := inspect(transaction, self.genesis.rules_at(height).games, trust_signature), Candidate):
-                return transaction, bet
-        raise StorageError.damage(f"transaction {position} of block {height} is missing or does not parse")
 
     def events(self, height: int) -> list[Event]:
         """With their accounts."""
-        events, position = [], 0
-        for event in self.state.events(height):
-            account = b""
-            if event.kind in (EventKind.STAKE, EventKind.NOOP):
-                account = self.candidate_at(height, position)[1].sender
-                position += 1
+        events, transactions = list(self.state.events(height)), iter(self._transactions(height))
+        hooked = {event.app_id for event in events if event.kind > EventKind.NOOP}
+        places = sorted(map(self._place, hooked))
+        senders = {place[-1]: parse_head(self._placed_transaction(*place))[0].sender for place in places}
+        for index, event in enumerate(events):
+            if event.kind > EventKind.NOOP:
+                events[index] = event._replace(account=senders[event.app_id])
             elif event.kind is not EventKind.DEPOSIT:
-                placing = self._placing(event.app_id)
-                account = self.candidate_at(placing.height, placing.position)[1].sender
-            events.append(event._replace(account=account))
+                events[index] = event._replace(account=self.candidate(next(transactions, b""), height).sender)
         return events
 
     def pool_history(self, token: int) -> Iterator[PoolPoint]:
         pool = self.state.pool(token)
         balance, owed = pool.balance, pool.owed
-        for height in range(self.state.tip.height, self.genesis.height - 1, -1):
+        for height in range(self.state.tip.height, min(self.first_height, self.state.tip.height) - 1, -1):
             yield PoolPoint(height, balance, owed)
             totals = Counter[EventKind]()
             for event in self.state.events(height):
@@ -227,45 +169,92 @@ class History:
             else:
                 yield height, schema.ACCOUNT_BETS.decode(packed)
 
-    def _find_draw(self, bet: Candidate, placed_at: int) -> tuple[int | None, int]:
-        height = self._first_by_another(bet.sender, placed_at + self.genesis.rules.resolve_delay)
-        if height > self.state.tip.height:
-            return None, 0
-        if (winnings := self._draws(height).winnings.get(bet.app_id)) is None:
-            raise StorageError.damage(f"block {height} does not draw bet {bet.app_id}")
-        return height, winnings
+    def _place(self, app_id: int) -> tuple[int, int, int]:
+        """The height and position at which the bet was placed, and its app id."""
+        for sighting in self.state.require(schema.SIGHTINGS, app_id):
+            if sighting.placed:
+                return sighting.height, sighting.position, app_id
+        raise StorageError.damage(f"bet {app_id} was never placed")
 
-    def _first_by_another(self, account: bytes, start: int) -> int:
-        """The first height from `start` that this account's node did not produce. A run of its own is walked once."""
-        known, height = self._own_runs.get(account, range(0)), start
-        while height <= self.state.tip.height:
-            if height in known:
-                height = known.stop
-            elif self.header(height).producer_owner == account:
-                height += 1
-            else:
-                break
+    def _is_held(self, height: int) -> bool:
+        return height > self.state.pruned_through or bool(self._transactions(height))
+
+    def _placed_transaction(self, height: int, position: int, app_id: int) -> bytes:
+        if self._is_held(height):
+            return self._transaction_at(height, position)
+        return self.state.require(schema.KEPT, app_id).transaction
+
+    def _placed_bet(self, height: int, position: int, app_id: int) -> Bet:
+        if self._is_held(height):
+            return self._bet_at(height, position)
+        return self._assemble(self.state.require(schema.KEPT, app_id), height, position, None)
+
+    def _bet_if_held(self, app_id: int, sighting: Sighting) -> Bet | None:
+        if self._is_held(sighting.height) or (sighting.placed and self.state.get(schema.KEPT, app_id) is not None):
+            return self._placed_bet(sighting.height, sighting.position, app_id)
+        return None
+
+    def _transaction_at(self, height: int, position: int) -> bytes:
+        if position >= len(transactions := self._transactions(height)):
+            raise StorageError.damage(f"transaction {position} of block {height} is missing")
+        return transactions[position]
+
+    def _bet_at(self, height: int, position: int) -> Bet:
+        transaction, entries = self._transaction_at(height, position), self._entries(height)
+        app_id, reason = entries[position] if position < len(entries) else (None, None)
+        facts = KeptBet(transaction, self._header(height).timestamp)
+        bet = self._assemble(facts, height, position, None if reason is None else NoOp(reason))
+        if bet.app_id != app_id:
+            raise StorageError.damage(f"the events and transactions of block {height} do not match")
+        return bet
+
+    def _assemble(self, facts: KeptBet, height: int, position: int, noop: NoOp | None) -> Bet:
+        """`facts` go as far as the pruned blocks, and the rest is looked up."""
+        bet = self.candidate(facts.transaction, height)
+        ticket, block, winnings = read_ticket(bet.game, bet.params), facts.draw_block, facts.winnings
+        instalments = list(starmap(Instalment, facts.instalments))
+        if block is None and noop is None and (block := self._find_draw(bet.sender, height)):
+            draws = self._draws(block.height)
+            if bet.app_id not in draws.winnings:
+                raise StorageError.damage(f"block {block.height} does not draw bet {bet.app_id}")
+            winnings = draws.winnings[bet.app_id]
+            if bet.app_id in draws.paid:
+                instalments.append(Instalment(block.height, draws.paid[bet.app_id]))
+        if winnings and sum(amount for _, amount in instalments) < winnings:
+            later = self.state.scan(schema.INSTALMENTS, bet.app_id)
+            instalments += [Instalment(key_integer(key), amount) for key, amount in later]
+        is_a_debt = winnings and sum(amount for _, amount in instalments) < winnings
+        return Bet(
+            app_id=bet.app_id,
+            transaction=facts.transaction,
+            transaction_hash=bet.hash,
+            account=bet.sender,
+            height=height,
+            position=position,
+            game=bet.game,
+            name=ticket.name if ticket else None,
+            plays=ticket.plays if ticket else None,
+            token=bet.token,
+            stake=bet.stake,
+            fee=bet.fee,
+            noop=noop,
+            drawn_at=block.height if block else None,
+            winnings=winnings,
+            instalments=tuple(instalments),
+            timestamp=facts.timestamp,
+            producer=block.producer_owner if block else None,
+            debt_age=self.state.tip.height - block.height if block and is_a_debt else None,
+        )
+
+    def _find_draw(self, account: bytes, placed_at: int) -> SealedBlock | None:
+        """The first block, once the bet is due, that the account's own node did not produce.
+
+        A run of the account's own blocks is remembered, so that it is walked once for all its bets.
+        """
+        start = height = max(placed_at + self.genesis.rules.resolve_delay, self.state.pruned_through + 1)
+        known, tip = self._own_runs.get(account, range(0)), self.state.tip.height
+        while height <= tip and (height in known or self._header(height).producer_owner == account):
+            height = known.stop if height in known else height + 1
         if height > start:
             self._own_runs[account] = range(min(start, known.start) if height == known.stop else start, height)
-        return height
-
-    def _instalments(self, app_id: int, drawn_at: int, winnings: int) -> Iterator[Instalment]:
-        if at_once := self._draws(drawn_at).paid.get(app_id, 0):
-            yield Instalment(drawn_at, at_once)
-        if at_once < winnings:
-            for key, amount in self.state.scan(schema.INSTALMENTS, app_id):
-                yield Instalment(key_integer(key), amount)
-
-
-def _read_entries(state: State, height: int) -> list[Event]:
-    """One `stake` or `noop` for each solo transaction, in order. The hook's events follow them, and may be many."""
-    before_the_hook = takewhile(lambda event: event.kind <= EventKind.NOOP, state.events(height))
-    return [event for event in before_the_hook if event.kind is not EventKind.DEPOSIT]
-
-
-def _read_draws(state: State, height: int) -> _Draws:
-    events = list(state.events(height))
-    return _Draws(
-        {event.app_id: event.amount for event in events if event.kind is EventKind.DRAWN},
-        {event.app_id: event.amount for event in events if event.kind is EventKind.PAID},
-    )
+        return self._header(height) if height <= tip else None

@@ -145,7 +145,9 @@ def _paid_at_once(scratch: Context, bet: OpenBet, winnings: int) -> int:
     pool.open_bet(scratch, bet)
     state.indebted[()] = [bet.token]  # the other tokens cannot matter
     # A block that pays nothing is followed by others like it, until the window loses a share or the rules change.
-    leaving = state.before.view.scan(schema.WINDOW.key(), schema.WINDOW.end(min(drawn_at - window, placed_at)))
+    leaving = state.before.view.scan(
+        schema.WINDOW.key(placed_at - window), schema.WINDOW.end(min(drawn_at - window, placed_at))
+    )
     turning_points = [drawn_at, *(key_integer(key) + window for key, _ in leaving)]
     turning_points += [upgrade.height for upgrade in genesis.upgrades]
     heapq.heapify(turning_points)

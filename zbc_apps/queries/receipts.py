@@ -11,12 +11,12 @@ from zbc_apps.consensus.validator import Candidate
 from zbc_apps.games.draw import draw, draw_preimage
 from zbc_apps.games.game import Outcome
 from zbc_apps.games.tickets import Ticket, read_ticket
-from zbc_apps.ledger import schema
 from zbc_apps.primitives.amounts import format_amount
 from zbc_apps.protocol.envelopes import Envelope
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS
-from zbc_apps.queries.history import Bet, History, Instalment, Status, status_of
+from zbc_apps.queries.bets import Bet, Instalment, Status, status_of
+from zbc_apps.queries.history import History
 from zbc_apps.queries.quotes import pool_statuses
 from zbc_apps.queries.receipt_types import Draw, DrawSteps, Receipt
 from zbc_apps.wire.address import format_address
@@ -54,10 +54,9 @@ class Facts(NamedTuple):
 def receipt_for(history: History, bet: Bet) -> Receipt:
     state, genesis = history.state, history.genesis
     drawn = None
-    if bet.drawn_at is not None:
-        block, previous = state.block(bet.drawn_at), state.block(bet.drawn_at - 1)
-        proof = state.get(schema.PROOFS, block.height)
-        drawn = DrawBlock(block.height, block.seed, previous.seed, proof, block.producer_key, block.producer_owner)
+    if record := history.draw_record(bet):
+        block, previous_seed, proof = record
+        drawn = DrawBlock(block.height, block.seed, previous_seed, proof, block.producer_key, block.producer_owner)
     due = bet.height + genesis.rules.resolve_delay
     app_type = parse_head(bet.transaction)[0].body[0]
     plugin = genesis.rules_at(bet.height).plugin_games.get(app_type)
@@ -66,9 +65,9 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         resolve_delay=genesis.rules.resolve_delay,
         app_type=app_type,
         transaction=bet.transaction,
-        bet=history.candidate_at(bet.height, bet.position)[1],
+        bet=history.candidate(bet.transaction, bet.height),
         height=bet.height,
-        timestamp=state.block(bet.height).timestamp,
+        timestamp=bet.timestamp,
         noop=bet.noop,
         deferrals=() if bet.noop else range(due, bet.drawn_at or state.tip.height + 1),
         draw=drawn,

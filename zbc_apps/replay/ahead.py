@@ -14,6 +14,7 @@ from zbc_apps.consensus.validator import Candidate, Inspection, SignatureCheck, 
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import Block, Header
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.replay.follow import Pause
 from zbc_apps.replay.workers import Workers
 
 # Work is counted in signatures.
@@ -51,7 +52,7 @@ class CheckAhead:
     def __init__(self, genesis: Genesis, trust: bool, jobs: int) -> None:
         """Make it before opening the ledger: a forked worker would inherit the ledger's files and lock."""
         self.trust = trust
-        self._genesis = genesis
+        self.genesis = genesis
         self._is_signed = trust_signature if trust else partial(is_signed_for, genesis.genesis_hash)
         self._is_proved = trust_seed if trust else verify_seed
         self._batches_ahead = 2 * jobs if jobs > 1 else 0
@@ -62,9 +63,9 @@ class CheckAhead:
         return _verdicts(task, _run_task(task))
 
     def check(
-        self, blocks: Iterable[Block | None], is_known: Callable[[Block], bool]
-    ) -> Iterator[tuple[Block, Verdicts | None] | None]:
-        """Each block, with verdicts unless it is known; and None for each pause, once all before it is out."""
+        self, blocks: Iterable[Block | Pause], is_known: Callable[[Block], bool]
+    ) -> Iterator[tuple[Block, Verdicts | None] | Pause]:
+        """Each block, with verdicts unless it is known; and each pause, once all before it is out."""
         waiting: deque[_Batch] = deque()
 
         def release(keep: int) -> Iterator[tuple[Block, Verdicts | None]]:
@@ -75,9 +76,9 @@ class CheckAhead:
 
         try:
             for batch in self._batches(blocks, is_known):
-                if batch is None:
+                if not isinstance(batch, list):
                     yield from release(0)
-                    yield None
+                    yield batch
                 else:
                     waiting.append(batch)
                     self._workers.submit([task for _, task in batch if task])
@@ -90,27 +91,27 @@ class CheckAhead:
     def close(self) -> None:
         self._workers.close()
 
-    def _batches(self, blocks: Iterable[Block | None], is_known: Callable[[Block], bool]) -> Iterator[_Batch | None]:
-        batch, work, previous_seed = _Batch(), 0, self._genesis.seed
+    def _batches(self, blocks: Iterable[Block | Pause], is_known: Callable[[Block], bool]) -> Iterator[_Batch | Pause]:
+        batch, work, previous_seed = _Batch(), 0, self.genesis.seed
         try:
             for block in blocks:
-                if block is not None:
+                if isinstance(block, Block):
                     batch.append((block, None if is_known(block) else self._task(block, previous_seed)))
                     previous_seed = block.header.seed
                     work += _WORK_PER_PROOF + len(block.transactions)
                     work += sum(map(len, block.transactions)) // _BYTES_PER_WORK
-                if block is None or work >= _WORK_PER_BATCH:
+                if not isinstance(block, Block) or work >= _WORK_PER_BATCH:
                     yield batch
                     batch, work = _Batch(), 0
-                if block is None:
-                    yield None
+                if not isinstance(block, Block):
+                    yield block
         except InputError:
             yield batch
             raise
         yield batch
 
     def _task(self, block: Block, previous_seed: bytes) -> _Task:
-        games = self._genesis.rules_at(block.header.height).games
+        games = self.genesis.rules_at(block.header.height).games
         return _Task(block.header, previous_seed, block.transactions, games, self._is_signed, self._is_proved)
 
 

@@ -7,19 +7,25 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.transition import apply_block, check_header, trust_seed, unsealed, verify_seed
 from zbc_apps.consensus.validator import HOSTS_OWN, Fault, inspect, trust_signature
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
+from zbc_apps.ledger.debt_order import DebtOrder
 from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.pool_ledger import PoolLedger
+from zbc_apps.ledger.pruning import prune
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.protocol.blocks import Block, Header
+from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.queries.history import History
 from zbc_apps.replay.ahead import CheckAhead, Verdicts
 from zbc_apps.replay.committer import Committer, OnCommit
+from zbc_apps.replay.follow import Pause, Rewind
 from zbc_apps.replay.noops import NoOpCount
 
 
 class Replay:
-    def __init__(self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None) -> None:
+    def __init__(
+        self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None, keep: int | None = None
+    ) -> None:
         self.applied = self.skipped = self.verified = 0
         """Blocks that were new; that were held; and that were held on trust and are now checked."""
         self.noops = NoOpCount()
@@ -28,28 +34,63 @@ class Replay:
         self._trust = ahead.trust
         self._reorg = reorg
         self._ahead = ahead
-        self._committer = Committer(ledger, on_commit)
+        self._on_commit = on_commit
         self._tip = ledger.state().tip
         self._previous: Header | None = None
+        self._keep = keep
+        self._debt_order: DebtOrder | None = None
+        self.pruned = 0
 
-    def run(self, blocks: Iterable[Block | None]) -> None:
-        """None among the blocks is a pause: all before it is committed. So is all before an error."""
-        with closing(self._committer) as committer:
+    def run(self, blocks: Iterable[Block | Pause]) -> None:
+        """At a pause, all before it is committed. So is all before an error."""
+        self._committer = Committer(self._ledger, self._on_commit)
+        with closing(self._committer) as committer, self._ledger.activity.watching():
             try:
                 for item in self._ahead.check(blocks, self._is_known):
-                    if item is None:
-                        committer.flush()
+                    if item is None or isinstance(item, Rewind):
+                        self._pause(item)
                     else:
                         self._take(*item)
                         committer.write_if_full()
             except (InvalidBlock, InputError):
                 committer.flush()
                 raise
-            committer.flush()
+            self._pause(None)
+
+    def free_disk(self) -> None:
+        """LevelDB frees it by itself as later blocks come. After a bulk of pruning, that could take long."""
+        if 4 * self.pruned > self._tip.height - self._ledger.genesis.height:
+            self._ledger.store.compact()
+
+    def adopt(self, genesis: Genesis) -> None:
+        """Between two runs, for a file whose upgrades to come have changed."""
+        self._ledger.adopt(genesis)
+        self._ahead.genesis, self._previous = genesis, None
+
+    def _pause(self, pause: Pause) -> None:
+        if pause is not None and pause.height < self._tip.height:
+            self._roll_back(self._committer.journal, pause.height)
+            self._tip, self._previous = self._committer.journal.state.tip, None
+        while self._prune():  # what an earlier run kept
+            self._committer.write_if_full()
+        self._committer.flush()
+
+    def _prune(self) -> int:
+        count = 0 if self._keep is None else prune(self._committer.journal, self._ledger.genesis, self._keep)
+        self.pruned += count
+        self._ledger.activity.pruned(count)
+        return count
+
+    def _roll_back(self, journal: Journal, height: int) -> None:
+        journal.roll_back(height)
+        self._ledger.activity.rolled_back(self._tip.height, height)
 
     def _take(self, block: Block, verdicts: Verdicts | None) -> None:
         header = block.header
-        if self._is_known(block):
+        if self._is_pruned(header):
+            self._check_pruned(header)
+            self.skipped += 1
+        elif self._is_known(block):
             self._check_held(block)
             self.skipped += 1
         elif self._holds(header):
@@ -59,6 +100,18 @@ class Replay:
         else:
             self._append(self._committer.journal, block, verdicts)
         self._previous = header
+        self._prune()
+
+    def _is_pruned(self, header: Header) -> bool:
+        is_old = self._ledger.genesis.height < header.height <= self._tip.height
+        return is_old and header.height <= self._committer.journal.state.pruned_through
+
+    def _check_pruned(self, header: Header) -> None:
+        """Of the pruned blocks, only the last is still known by its hash."""
+        state = self._committer.journal.state
+        if header.height == state.pruned_through and header.hash != state.block(header.height).hash:
+            cause = f"the chain forks from the ledger at or below height {header.height}, which has been pruned"
+            raise InputError(cause, code=ErrorCode.ROLLBACK_TOO_DEEP, height=header.height)
 
     def _holds(self, header: Header) -> bool:
         if not self._ledger.genesis.height < header.height <= self._tip.height:
@@ -67,16 +120,17 @@ class Replay:
 
     def _is_known(self, block: Block) -> bool:
         """Held, with nothing left to check."""
+        if self._is_pruned(block.header):
+            return True
         if not self._holds(block.header):
             return False
         trusted = self._committer.journal.state.trusted_runs()
         return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
 
     def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
-        journal.check_bank()
         settled = self._settle(journal, block, verdicts)
         journal.append(settled, self._trust)
-        self._tip = settled.block
+        self._tip, self._debt_order = settled.block, settled.debt_order
         self._committer.note(settled, sum(map(len, block.transactions)))
         self.applied += 1
         self.first_applied = min(self.first_applied or self._tip.height, self._tip.height)
@@ -84,7 +138,7 @@ class Replay:
     def _settle(self, view: View, block: Block, verdicts: Verdicts | None) -> Settled:
         header = block.header
         verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
-        context = Context(view, header.height, self._ledger.genesis)
+        context = Context(view, header.height, self._ledger.genesis, debt_order=self._debt_order)
         settled = apply_block(context, block, verdicts.inspections, trust_seed if self._trust else verdicts.is_proved)
         self.noops.count_block(verdicts.inspections, settled.events, len(block.deposits))
         return settled
@@ -105,7 +159,7 @@ class Replay:
             )
         # Apart from the main journal, so that an invalid first block leaves the old branch whole.
         trial = Journal(self._committer.journal, self._ledger.genesis)
-        trial.roll_back(height - 1)
+        self._roll_back(trial, height - 1)
         self._append(trial, block, verdicts)
         self._committer.journal.changes.update(trial.changes)
 

@@ -1,1 +1,5 @@
-"""The HTTP API and the bet explorer. Like any host, they reach the module only through its public surface."""
+"""The HTTP API and the explorer. `explorer` is the one public name here, and it needs the `server` extra."""
+
+from zbc_apps.server.app import explorer
+
+__all__ = ["explorer"]

@@ -1,10 +1,11 @@
-"""What every request must pass: a known Host, no foreign Origin, and a small body."""
+"""What every request must pass: a known Host, no foreign Origin, and a body that is small and whole."""
 
 import ipaddress
 import re
 from collections.abc import Iterable
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -26,10 +27,11 @@ def error_response(status: int, text: str, reason: str | None = None) -> JSONRes
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, listen_on: str, other_names: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, hosts: Iterable[str]) -> None:
+        """If `hosts` has the address that stands for all of them, any IP address is taken as this server's."""
         self._app = app
-        self._names = {name.lower() for name in (*_LOOPBACK_NAMES, listen_on, *other_names)}
-        self._listens_everywhere = listen_on in ("0.0.0.0", "::")
+        self._names = {name.lower() for name in (*_LOOPBACK_NAMES, *hosts)}
+        self._listens_everywhere = bool(self._names & {"0.0.0.0", "::"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,18 +49,25 @@ class Guard:
         unread: list[Message] = []
         if refusal := self._refusal(Headers(scope=scope), scope["method"]):
             handler = error_response(403, refusal)
-        elif (body := await _read_body(Headers(scope=scope), receive)) is None:
-            handler = error_response(413, "the request's body is over the limit of 1 MiB", "limit_exceeded")
         else:
-            unread.append({"type": "http.request", "body": body})
-        await handler(scope, receive_body, send_with_headers)
+            try:
+                body = await _read_body(Headers(scope=scope), receive)
+            except ClientDisconnect:  # half a form is another form
+                return
+            if body is None:
+                handler = error_response(413, "the request's body is over the limit of 1 MiB", "limit_exceeded")
+            unread.append({"type": "http.request", "body": body or b""})
+        # The web server leaves out the body of its reply to a HEAD.
+        method = "GET" if scope["method"] == "HEAD" else scope["method"]
+        inner = {**scope, "method": method, "explorer_root": scope.get("root_path", "")}
+        await handler(inner, receive_body, send_with_headers)
 
     def _refusal(self, headers: Headers, method: str) -> str | None:
         host = headers.get("host", "").lower()
         parts = re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::[0-9]+)?", host)
         # Another site can point its own name at this address, but cannot make a browser send ours.
         if parts is None or not self._is_our_name(parts[1] or parts[2]):
-            return "unknown Host; start the server with --allow-host to add a name"
+            return "unknown Host; add the name with --allow-host, or in `hosts`"
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return "requests from another Origin are refused"
@@ -79,7 +88,8 @@ async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
         return None
     body, size = bytearray(), 0
     while size <= 64 * LARGEST_BODY:
-        message = await receive()
+        if (message := await receive())["type"] == "http.disconnect":
+            raise ClientDisconnect
         size += len(message.get("body", b""))
         if size <= LARGEST_BODY:
             body += message.get("body", b"")

@@ -1,0 +1,166 @@
+"""Testing each producer, each account and each pair of the two against the exact odds. `docs/auditing.md` explains."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from operator import add, sub
+from typing import NamedTuple, TypedDict
+
+from zbc_apps.analysis.evidence import HIDDEN_SHARES, log_ratios
+from zbc_apps.analysis.stats import Totals
+from zbc_apps.games.catalogue import BUILT_IN_GAMES
+from zbc_apps.queries.bets import Bet
+
+FALSE_ALARM_RATE = 0.01
+
+# Honest bets would dilute a cheat's, so the evidence is averaged over views: all games or one, and all stakes or those
+# from a power of ten upwards. The weights are fixed in advance and add up to 1, which keeps the bound valid.
+_PLUGINS = "plug-ins"
+_WEIGHT_OF_ONE_GAME = 0.5 / (len(BUILT_IN_GAMES) + 1)
+_WEIGHT_OF_ONE_POWER = 0.5 / 18
+_NO_EVIDENCE = [0.0] * len(HIDDEN_SHARES)
+
+
+class TokenTotals(TypedDict):
+    token: str
+    bets: int
+    staked: str
+    expected: str
+    won: str
+
+
+class Finding(TypedDict):
+    producer: str | None
+    account: str | None
+    p_value: float
+    """Corrected for the number of comparisons."""
+    bets: int
+    tokens: list[TokenTotals]
+    strongest_game: str | None
+    """Where the evidence is; None if it is in all the games together."""
+
+
+class FairnessJson(TypedDict):
+    bets: int
+    comparisons: int
+    flagged: list[Finding]
+    """Those with a p-value of at most 0.01, the smallest first."""
+    producers: list[Finding]
+    """All of them, flagged or not."""
+
+
+class _Subject(NamedTuple):
+    producer: bytes | None
+    account: bytes | None
+
+
+@dataclass(slots=True)
+class _Record:
+    totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
+    """By token."""
+    evidence: dict[tuple[str, int], list[float]] = field(default_factory=dict)
+    """The sums of the log ratios, by game and by the stake's power of ten."""
+
+    @property
+    def bets(self) -> int:
+        return sum(totals.bets for totals in self.totals.values())
+
+
+class Fairness:
+    """Takes drawn bets in any order. Its memory grows with the pairs, and not with the bets."""
+
+    def __init__(self) -> None:
+        self._pairs = defaultdict[tuple[bytes | None, bytes], _Record](_Record)
+
+    def add(self, bet: Bet, totals: Totals) -> None:
+        """`totals` are the bet's own; negative ones take it out again."""
+        record = self._pairs[bet.producer, bet.account]
+        record.totals[bet.token].add(totals)
+        cell = bet.game if bet.game in BUILT_IN_GAMES else _PLUGINS, len(str(bet.stake)) - 1
+        so_far = record.evidence.get(cell, _NO_EVIDENCE)
+        record.evidence[cell] = list(map(add if totals.bets > 0 else sub, so_far, log_ratios(bet)))
+
+    def _subjects(self) -> dict[_Subject, list[_Record]]:
+        """Each with the pairs that make it up."""
+        subjects = defaultdict[_Subject, list[_Record]](list)
+        for (producer, account), record in self._pairs.items():
+            if record.bets:
+                for subject in ((producer, account), (producer, None), (None, account)):
+                    subjects[_Subject(*subject)].append(record)
+        return subjects
+
+    def report(self, on_subject: Callable[[], object] = lambda: None) -> FairnessJson:
+        subjects, findings = self._subjects(), []
+        needed = math.log(max(1, len(subjects)) / FALSE_ALARM_RATE)
+        for subject, records in subjects.items():
+            on_subject()
+            if subject.account is None or _most_evidence(records) >= needed:
+                findings.append(_test(subject, records, len(subjects)))
+        findings.sort(key=lambda each: (each["p_value"], -each["bets"], each["producer"] or "", each["account"] or ""))
+        producers = [each for each in findings if each["account"] is None]
+        return {
+            "bets": sum(each["bets"] for each in producers),
+            "comparisons": len(subjects),
+            "flagged": [each for each in findings if each["p_value"] <= FALSE_ALARM_RATE],
+            "producers": producers,
+        }
+
+
+def fairness(bets: Iterable[Bet]) -> FairnessJson:
+    """What `zbc-apps fairness --json` prints: who did better, in these bets, than chance allows."""
+    test = Fairness()
+    for bet in bets:
+        if bet.drawn_at is not None:
+            test.add(bet, Totals.of(bet))
+    return test.report()
+
+
+def _most_evidence(records: list[_Record]) -> float:
+    """No view can have more, so most subjects need no closer look."""
+    return sum(max(0.0, *logs) for record in records for logs in record.evidence.values())
+
+
+def _test(subject: _Subject, records: list[_Record], comparisons: int) -> Finding:
+    terms = list(_weighted_views(records))
+    peak, game = max(terms, key=lambda term: term[0])
+    log_average = peak + math.log(sum(math.exp(term - peak) for term, _ in terms))
+    tokens = defaultdict[int, Totals](Totals)
+    for record in records:
+        for token, totals in record.totals.items():
+            tokens[token].add(totals)
+    return {
+        "producer": subject.producer.hex() if subject.producer else None,
+        "account": subject.account.hex() if subject.account else None,
+        "p_value": max(1e-300, math.exp(min(0.0, math.log(comparisons) - log_average))),
+        "bets": sum(record.bets for record in records),
+        "tokens": [_token_totals(token, tokens[token]) for token in sorted(tokens) if tokens[token].bets],
+        "strongest_game": game,
+    }
+
+
+def _weighted_views(records: list[_Record]) -> Iterator[tuple[float, str | None]]:
+    """The log of each view's weighted ratio, at each strength, with the view's game. Empty views are left out."""
+    cells = defaultdict[str | None, dict[int, list[float]]](dict)
+    for record in records:
+        for (game, power), logs in record.evidence.items():
+            for powers in (cells[None], cells[game]):
+                powers[power] = list(map(add, powers.get(power, _NO_EVIDENCE), logs))
+    for view, powers in cells.items():
+        so_far, descending = _NO_EVIDENCE, sorted(powers, reverse=True)
+        for power, next_lower in zip(descending, [*descending[1:], None], strict=True):
+            so_far = list(map(add, so_far, powers[power]))
+            # Every threshold between two stakes selects the same bets.
+            weight = 0.5 * (next_lower is None) + _WEIGHT_OF_ONE_POWER * (power - (next_lower or 0))
+            weight *= (0.5 if view is None else _WEIGHT_OF_ONE_GAME) / len(HIDDEN_SHARES)
+            yield from ((math.log(weight) + log, view) for log in so_far)
+
+
+def _token_totals(token: int, totals: Totals) -> TokenTotals:
+    return {
+        "token": str(token),
+        "bets": totals.bets,
+        "staked": str(totals.staked),
+        "expected": str(totals.expected),
+        "won": str(totals.won),
+    }
