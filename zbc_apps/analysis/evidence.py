@@ -26,9 +26,14 @@ def log_ratios(bet: Bet) -> Sequence[float]:
 
 
 @cache
+def chance_of_a_loss(name: str) -> float:
+    return float(odds_of(name).loss_probability)
+
+
+@cache
 def _withholding(name: str) -> tuple[list[float], list[float]]:
     """For a loss and for a win: how much likelier it is, among the blocks that such a producer does publish."""
-    loss = float(odds_of(name).loss_probability)
+    loss = chance_of_a_loss(name)
     wins = [-math.log1p(-hidden * loss) for hidden in HIDDEN_SHARES]
     return [win + math.log1p(-hidden) for win, hidden in zip(wins, HIDDEN_SHARES, strict=True)], wins
 

@@ -1,13 +1,13 @@
 """Testing each producer, each account and each pair of the two against the exact odds. `docs/auditing.md` explains."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import add, sub
 from typing import NamedTuple, TypedDict
 
-from zbc_apps.analysis.evidence import HIDDEN_SHARES, log_ratios
+from zbc_apps.analysis.evidence import HIDDEN_SHARES, chance_of_a_loss, log_ratios
 from zbc_apps.analysis.stats import Totals
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.queries.bets import Bet
@@ -39,6 +39,9 @@ class Finding(TypedDict):
     tokens: list[TokenTotals]
     strongest_game: str | None
     """Where the evidence is; None if it is in all the games together."""
+    wins: int
+    """How many single plays there paid at least their stake."""
+    expected_wins: float
 
 
 class FairnessJson(TypedDict):
@@ -61,6 +64,9 @@ class _Record:
     """By token."""
     evidence: dict[tuple[str, int], list[float]] = field(default_factory=dict)
     """The sums of the log ratios, by game and by the stake's power of ten."""
+    wins: Counter[str] = field(default_factory=Counter)
+    expected_wins: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """Both are of single plays, by game."""
 
     @property
     def bets(self) -> int:
@@ -77,7 +83,11 @@ class Fairness:
         """`totals` are the bet's own; negative ones take it out again."""
         record = self._pairs[bet.producer, bet.account]
         record.totals[bet.token].add(totals)
-        cell = bet.game if bet.game in BUILT_IN_GAMES else _PLUGINS, len(str(bet.stake)) - 1
+        game = bet.game if bet.game in BUILT_IN_GAMES else _PLUGINS
+        if bet.plays == 1:
+            record.wins[game] += totals.bets * (bet.winnings >= bet.stake)
+            record.expected_wins[game] += totals.bets * (1 - chance_of_a_loss(bet.name))
+        cell = game, len(str(bet.stake)) - 1
         so_far = record.evidence.get(cell, _NO_EVIDENCE)
         record.evidence[cell] = list(map(add if totals.bets > 0 else sub, so_far, log_ratios(bet)))
 
@@ -125,6 +135,7 @@ def _test(subject: _Subject, records: list[_Record], comparisons: int) -> Findin
     terms = list(_weighted_views(records))
     peak, game = max(terms, key=lambda term: term[0])
     log_average = peak + math.log(sum(math.exp(term - peak) for term, _ in terms))
+    game = game if log_average > math.log(comparisons) else None  # with no evidence, no game stands out
     tokens = defaultdict[int, Totals](Totals)
     for record in records:
         for token, totals in record.totals.items():
@@ -136,6 +147,10 @@ def _test(subject: _Subject, records: list[_Record], comparisons: int) -> Findin
         "bets": sum(record.bets for record in records),
         "tokens": [_token_totals(token, tokens[token]) for token in sorted(tokens) if tokens[token].bets],
         "strongest_game": game,
+        "wins": sum(n for record in records for name, n in record.wins.items() if game in (None, name)),
+        "expected_wins": round(
+            sum(n for each in records for name, n in each.expected_wins.items() if game in (None, name)), 2
+        ),
     }
 
 

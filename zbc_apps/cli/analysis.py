@@ -89,11 +89,15 @@ def _fairness_lines(answer: AnyJson) -> Iterator[str]:
     for each in answer["flagged"]:
         rows = [(role.capitalize(), _name(each[role]) if each[role] else "any") for role in ("producer", "account")]
         rows.append(("p-value", f"{each['p_value']:.2g}, corrected for the number of tests"))
-        rows += [("Mostly in", each["strongest_game"])] if each["strongest_game"] else []
+        where = f" in {each['strongest_game']}" if each["strongest_game"] else ""
+        rows.append(("Single plays won", f"{each['wins']:,}{where}; the odds give {each['expected_wins']:,.1f}"))
         for totals in each["tokens"]:
             won, expected = (format_amount(int(totals[key]), int(totals["token"])) for key in ("won", "expected"))
             rows.append(
-                (format_token(int(totals["token"])), f"{totals['bets']:,} bets won {won}; the odds give {expected}")
+                (
+                    format_token(int(totals["token"])),
+                    f"{totals['bets']:,} bet{'s' * (totals['bets'] > 1)} won {won}; the odds give {expected}",
+                )
             )
         yield from ("", *labelled(*rows))
 

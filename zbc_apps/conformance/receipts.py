@@ -66,11 +66,10 @@ def verify_receipt(
     held = None if look_up is None else find_held(fields, look_up)
     if held:
         _check_same(differences(fields.values, as_it_was(held, fields), "computed"), "the ledger has")
-        trusted_seed = trusted_seed or (held_seed(held) if fields.values.get("draw") else None)
     facts = _read_facts(fields)
     _check_placement(facts)
     _check_heights(facts)
-    _check_seed(facts.draw, trusted_seed)
+    _check_seed(facts.draw, trusted_seed or (held_seed(held) if held and facts.draw else None))
     receipt = write_receipt(facts)
     _check_same(differences(fields.values, receipt, "computed"), "works out as")
     _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "the instalments add up to more than the winnings")

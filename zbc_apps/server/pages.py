@@ -129,13 +129,13 @@ def account_page(request: Request, node: TheNode, bookkeeper: TheBookkeeper, add
     account = read_address(address)
     with bookkeeper.books() as books:
         totals, covered = books.account(account), coverage(books)
-    reader = node.module.read()
+    reader, balances = node.module.read(), node.balances(account)
     return render(
         request,
         "account",
         account=account,
         is_known=bool(totals) or _is_known(node, reader, account),
-        balances=node.balances(account),
+        balances=balances and dict(sorted(balances.items(), key=lambda each: each[0] != ZBC)),
         totals=sorted(totals.items(), key=lambda each: each[0] != ZBC),
         coverage=covered,
         **bets.values(node, reader, account),
