@@ -1,4 +1,5 @@
 import hashlib
+import hmac
 from decimal import Decimal
 from itertools import count, islice
 
@@ -78,9 +79,10 @@ def test_operators_doubles_differ_from_integers():
 def test_the_cases_with_no_sure_answer_say_so(check):
     (game,) = check(["f" * 64], "bcgame", "--salt", "")["games"]
     assert (game["multiplier"], "exactly 1" in game["note"]) == (None, True)
-    hashes = (hashlib.sha256(b"%d" % number).digest() for number in count())
-    divisible = next(each for each in hashes if SCHEMES["gamdom"].result(each, SCHEMES["gamdom"].salt).caveat)
-    assert "unconfirmed" in check([f"{divisible.hex()} 9.99x"], "gamdom")["games"][0]["note"]
+    hashes = (hashlib.sha256(b"%d" % number).hexdigest() for number in count())
+    digests = ((each, hmac.digest(each.encode(), SCHEMES["gamdom"].salt.encode(), "sha256")) for each in hashes)
+    divisible = next(each for each, digest in digests if int.from_bytes(digest) % 100 == 0)
+    assert "gives 1.00" in check([f"{divisible} 9999.99x"], "gamdom", status=10)["error"]
     assert "give --salt" in check([f"6000000 {NEWEST_FIRST[0]}"], "bcgame", status=2)["error"]
     links_only = check(NEWEST_FIRST, "shuffle")
     assert set(multipliers(links_only)) == {None}
@@ -116,25 +118,34 @@ def test_hashes_as_people_paste_them(check, order, title, row, compared):
 @pytest.mark.parametrize(
     ("fourth", "status", "cause"),
     [
-        ("", 10, "line 3 and line 5 do not link: there is a gap of 1"),
-        ("1" * 64, 10, "line 3 and line 4 do not link: one hash is wrong"),
-        (NEWEST_FIRST[2], 10, "the same hash is there twice"),
-        (f"{ROWS[3][0]} {ROWS[3][1]} 99.99", 10, "line 4 shows 99.99"),
-        (f"7 {ROWS[3][1]} {ROWS[3][2]}", 10, "does not follow game 7"),
+        ("1" * 64, 10, "the hash on line 4 is not on the chain"),
+        (f"{ROWS[3][0]} {ROWS[3][1]} 99.99", 10, "line 4 (game 4905007) shows 99.99"),
+        (f"{ROWS[3][0]} {ROWS[3][1]} high", 2, "line 4: 'high' is not a multiplier"),
         (NEWEST_FIRST[3][:-1], 2, "line 4"),
         ("g" + NEWEST_FIRST[3][1:], 2, "line 4"),
         ("oops", 2, "line 4"),
     ],
 )
-def test_a_gap_or_a_bad_row_is_named_by_line(check, fourth, status, cause):
+def test_a_bad_row_is_named_by_line(check, fourth, status, cause):
     lines = [" ".join(map(str, row)) for row in ROWS]
     assert cause in check([*lines[:3], fourth, *lines[4:]], status=status)["error"]
+    later = check([*lines[:3], fourth, *lines[4:-1], lines[-1], f"{ROWS[-1][0]} {ROWS[-1][1]} 77.77"], status=10)
+    assert "line 9 (game 4905003) shows 77.77" in later["error"]
+
+
+@pytest.mark.parametrize(
+    "fourth", ["", NEWEST_FIRST[2], f"7 {ROWS[3][1]} {ROWS[3][2]}", f"{ROWS[3][0]} {ROWS[3][1]} -"]
+)
+def test_a_gap_a_repeat_or_a_wrong_number_accuses_nobody(check, fourth):
+    lines = [" ".join(map(str, row)) for row in ROWS]
+    assert check([*lines[:3], fourth, *lines[4:]])["agree"] >= 7
 
 
 def test_a_first_row_that_lost_its_hash_is_not_taken_for_a_title(check):
     rows = [f"{number}.0,{game},{point}" for number, game, point in ROWS]
     assert check(["game,hash,multiplier", *rows])["games"][0]["game"] == ROWS[0][0]
-    assert "line 2" in check(["game,hash,multiplier", "4905011,n/a,2.40", *rows], status=2)["error"]
+    report = check(["game,hash,multiplier", "4905011,n/a,2.40", *rows])
+    assert (report["unchecked"], report["games"][0]["note"]) == (1, "no later game's hash is known")
 
 
 @pytest.mark.parametrize(("link", "scheme"), [("text", "bustabit-v2"), ("raw", "bustabit")])
@@ -143,6 +154,6 @@ def test_a_new_chain_walks_to_its_commitment(ask, check, tmp_path, link, scheme)
     hashes = (tmp_path / "new").read_text().split()
     assert check(hashes[:5], scheme, "--commitment", commitment)["links_to_commitment"] == len(hashes) == 50
     assert "within 49 links" in check(hashes, scheme, "--commitment", commitment, "--max-links", 49, status=10)["error"]
-    assert "right one" in check(hashes, "stake" if link == "raw" else "bustabit", status=10)["error"]
+    assert "right one" in check(hashes, "stake" if link == "raw" else "bustabit", status=2)["error"]
     ask("fair", "new-chain", tmp_path / "new", "--games", 1, status=2)
     assert ((tmp_path / "new").read_text().split(), (tmp_path / "new").stat().st_mode & 0o77) == (hashes, 0)

@@ -1,109 +1,164 @@
 """`fair crash` and `fair new-chain`."""
 
 import os
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import click
 
+from zbc_apps.cli import fair_common as common
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, table
-from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.fair.crash import CrashCheck, check_games
+from zbc_apps.errors import InputError, quoted
+from zbc_apps.fair.cells import hash_in, whole_number
+from zbc_apps.fair.crash import Checked, CrashCheck, Question, check_history
+from zbc_apps.fair.crash_chain import ANCHOR_LINE
 from zbc_apps.fair.crash_schemes import SCHEMES, find_scheme
 from zbc_apps.fair.hash_chain import LINKS, Link, earlier_hashes, links_to
-from zbc_apps.fair.pasted_games import PastedGame, read_games
+from zbc_apps.fair.history import ROLES, Game, History, read_history
 from zbc_apps.fair.seeds import tidy_hash_text
+from zbc_apps.fair.verdict import Finding
 from zbc_apps.formats.parsed import located
 from zbc_apps.formats.replies import Json
-from zbc_apps.formats.source import read_text
+from zbc_apps.formats.tables import read_rows
 from zbc_apps.games.game import hundredths
 
-_LARGEST_LIST = 256 * 2**20
 _HASHES_PER_WRITE = 10_000
+
+
+def _read_anchor(text: str) -> Game:
+    number, _, digits = re.sub(r"\s*[:=]\s*", ":", text.strip()).rpartition(":")
+    anchor = Game(ANCHOR_LINE, hash_in(digits), whole_number(number), ())
+    if anchor.hash is None or anchor.number is None:
+        raise InputError(f"{quoted(text)} is not a game's number, a colon, and its hash of 64 hex digits")
+    return anchor
 
 
 @click.command()
 @click.argument("file")
 @click.option("--scheme", required=True, metavar="NAME", help=f"One of {', '.join(SCHEMES)}.")
+@click.option(
+    "--anchor",
+    "anchors",
+    type=options.Parsed("GAME:HASH", _read_anchor),
+    multiple=True,
+    help="A later game's number and hash, from which the earlier games' hashes follow.",
+)
 @click.option("--salt", metavar="TEXT", help="By default the scheme's own; '' for BC.Game's unsalted games.")
+@common.column_option(ROLES)
 @click.option("--walk", is_flag=True, help="Also walk the chain to the scheme's published commitment.")
 @click.option("--commitment", type=options.HASH, help="Walk to this commitment instead.")
 @click.option(
-    "--max-links", type=click.IntRange(1, 10**12), default=20_000_000, show_default=True, help="For the walk."
+    "--max-links", type=click.IntRange(1, 10**12), default=20_000_000, show_default=True, help="For any one walk."
 )
+@common.all_option
 @reporting
-def crash(file: str, scheme: str, salt: str | None, walk: bool, commitment: bytes | None, max_links: int) -> Report:
-    """Check consecutive crash games in FILE (`-` for standard input), oldest or newest first.
+def crash(
+    file: str,
+    scheme: str,
+    anchors: Sequence[Game],
+    salt: str | None,
+    named: Mapping[str, str],
+    walk: bool,
+    commitment: bytes | None,
+    max_links: int,
+    show_all: bool,
+) -> Report:
+    """Check the crash games in FILE (`-` for standard input): copied text, CSV, JSON or .xlsx, in any order.
 
-    It takes bare hashes, or a copied table whose game numbers and multipliers are then checked too.
+    It takes bare hashes, or a table of game numbers and results with at least one later game's hash.
     """
     name, salt = find_scheme(scheme), None if salt is None else tidy_hash_text(salt)
-    if walk and commitment is None:
-        if (published := SCHEMES[name].commitment) is None:
-            raise InputError(f"no commitment is on record for {name}; give --commitment")
-        commitment = bytes.fromhex(published)
-    text = read_text(file, _LARGEST_LIST)
-    with located("standard input" if file == "-" else file):
-        games, titles = read_games(text)
-        check = check_games(games, name, salt)
-    rows = [
-        {"hash": game.hash.hex(), "multiplier": None if point is None else hundredths(point), "line": game.line}
-        | ({} if game.number is None else {"game": game.number})
-        | ({"note": caveat} if caveat else {})
-        for game, (point, caveat) in zip(games, check.results, strict=True)
+    if walk and commitment is None and SCHEMES[name].commitment is None:
+        raise InputError(f"no commitment is on record for {name}; give --commitment")
+    with located(common.file_name(file)):
+        history = read_history(read_rows(file), named)
+        if not history.games:
+            raise InputError(history.unreadable[0][1])
+        with progress("Following the chain", _links_expected([*history.games, *anchors], max_links)) as advance:
+            check = check_history(history.games, Question(name, salt, anchors, max_links, advance))
+    check.verdict.doubts += [cause for _, cause in history.unreadable]
+    counts = common.counts_json([*(row.agrees for row in check.rows), *(None for _ in history.unreadable)])
+    summary: Json = {"scheme": name, "games": list(map(_game_json, check.rows)), "skipped_lines": history.titles}
+    checked, not_checked = _coverage(history, check, salt, counts)
+    for era, chain in check.chains.items():
+        if chain.order:
+            summary |= {"link": chain.link, "order": chain.order}
+        if not (walk or commitment) or check.verdict.failure() or chain.newest is None:
+            not_checked.append("that the chain leads to a commitment published before play (--walk or --commitment)")
+            continue
+        target = commitment or bytes.fromhex(SCHEMES[era].commitment or "")
+        forms = [chain.link] if chain.linked or SCHEMES[era].link else LINKS
+        if (links := _walk(chain.newest, target, forms, max_links)) is None:
+            check.verdict.false.append(
+                Finding(0, f"the chain does not reach the commitment within {max_links:,} links")
+            )
+        else:
+            summary["links_to_commitment"] = links
+            checked.append(f"the newest game is {links:,} links from the commitment {target.hex()}")
+    failure, not_checked = check.verdict.failure(), [*dict.fromkeys(not_checked), "that winners were paid"]
+    checked = [] if failure else checked
+    lines = _table(check.rows) if show_all or len(check.rows) <= common.MOST_ROWS_SHOWN else []
+    lines += common.summary_lines(counts, history.columns, check.verdict)
+    lines += [*(f"Checked: {each}." for each in checked), *(f"Not checked: {each}." for each in not_checked)]
+    summary |= {"columns": history.columns, "checked": checked, "not_checked": not_checked, "fits": check.fits}
+    return Report(summary | counts | common.verdict_json(check.verdict), lines, failure)
+
+
+def _links_expected(games: Sequence[Game], most: int) -> int | None:
+    numbers = [game.number for game in games if game.number is not None]
+    return min(most, max(numbers) - min(numbers)) if numbers else None
+
+
+def _game_json(row: Checked) -> Json:
+    game, point = row.game, row.result.point
+    found = {"hash": game.hash and game.hash.hex(), "multiplier": None if point is None else hundredths(point)}
+    extras = {"game": game.number, "recorded": f"{game.recorded[0]:.2f}" if game.recorded else None}
+    extras |= {"agrees": row.agrees, "note": row.result.caveat}
+    return found | {"line": game.line} | {key: value for key, value in extras.items() if value is not None}
+
+
+def _table(rows: Sequence[Checked]) -> list[str]:
+    def cells(game: Json) -> tuple[object, ...]:
+        verdict = {True: "agrees", False: f"DIFFERS from {game.get('recorded')}", None: ""}[game.get("agrees")]
+        return game["line"], game.get("game", ""), game["hash"] or "-", game["multiplier"] or "-", verdict
+
+    return [
+        *table([("Line", "Game", "Hash", "Multiplier", ""), *(cells(_game_json(row)) for row in rows)], ">><><"),
+        "",
     ]
-    failure = check.failure and check.failure.cause
-    checked, not_checked = _coverage(games, check, name, salt)
-    summary: Json = {"scheme": name, "games": rows, "skipped_lines": titles}
-    if check.order:
-        summary |= {"link": check.order.link, "order": check.order.direction}
-    if commitment is None or failure:
-        not_checked.append("that the chain leads to a commitment published before play (--walk or --commitment)")
-    elif (links := _walk(games, check, name, commitment, max_links)) is None:
-        failure = f"the chain does not reach the commitment within {max_links:,} links"
-    else:
-        summary["links_to_commitment"] = links
-        checked.append(f"the newest game is {links:,} links from the commitment {commitment.hex()}")
-    if titles:
-        not_checked.append(f"lines with no hash, taken as titles: {', '.join(map(str, titles))}")
-    not_checked.append("that winners were paid")
-    cells = [
-        (row["line"], row.get("game", ""), row["hash"], row["multiplier"] or "-", row.get("note", "")) for row in rows
-    ]
-    lines = [*table([("Line", "Game", "Hash", "Multiplier", ""), *cells], ">><><"), ""]
-    lines += [f"Checked: {each}." for each in ([] if failure else checked)] + [
-        f"Not checked: {each}." for each in not_checked
-    ]
-    summary |= {"checked": [] if failure else checked, "not_checked": not_checked}
-    return Report(summary, lines, VerificationFailed(failure) if failure else None)
 
 
-def _coverage(
-    games: Sequence[PastedGame], check: CrashCheck, name: str, salt: str | None
-) -> tuple[list[str], list[str]]:
-    checked, not_checked = [], []
-    if check.order:
-        checked.append(f"{len(games) - 1:,} links, hashed as {check.order.link}, {check.order.direction}")
-    elif len(games) == 1:
-        not_checked.append("links, as there is one hash")
-    if check.compared:
-        checked.append(f"{check.compared:,} pasted multipliers")
-    if SCHEMES[name].result is None:
-        return checked, [*not_checked, f"the multipliers: too little is published to recompute them for {name}"]
-    if check.compared < len(games):
-        not_checked.append(f"what the casino showed for {len(games) - check.compared:,} games: compare by eye")
-    used = SCHEMES[name].salt if salt is None else salt
-    return checked, [*not_checked, f"that the salt for these games is {used or 'none'}, and was announced in advance"]
+def _coverage(history: History, check: CrashCheck, salt: str | None, counts: Json) -> tuple[list[str], list[str]]:
+    checked = []
+    not_checked = common.reasons_not_checked(filter(None, (row.result.caveat for row in check.rows)), "result")
+    if unshown := sum(not row.game.recorded and row.result.point is not None for row in check.rows):
+        advice = "compare by eye" + ", with --all" * (len(check.rows) > common.MOST_ROWS_SHOWN)
+        advice += "" if "result" in history.columns else ", or name a column with --column result=NAME"
+        not_checked.append(f"what the casino showed for {unshown:,} game{'s' * (unshown > 1)}: {advice}")
+    for era, chain in check.chains.items():
+        if chain.linked:
+            gaps = f", across {chain.missing:,} games that have no hash here" if chain.missing else ""
+            checked.append(f"{chain.linked:,} links, hashed as {chain.link}, {chain.order or 'from the anchor'}{gaps}")
+        elif len({game.hash for game in chain.games}) == 1:
+            not_checked.append("links, as there is one hash")
+        if SCHEMES[era].result:
+            used = SCHEMES[era].salt if salt is None else salt
+            not_checked.append(f"that {era}'s salt for these games is {used or 'none'}, and was announced in advance")
+    if counts["compared"]:
+        checked.append(f"{counts['compared']:,} pasted multipliers")
+    if history.titles:
+        listed = ", ".join(map(str, history.titles[:10])) + (" and others" if len(history.titles) > 10 else "")
+        not_checked.append(f"lines taken as titles or headings: {listed}")
+    return checked, not_checked
 
 
-def _walk(games: Sequence[PastedGame], check: CrashCheck, name: str, commitment: bytes, most: int) -> int | None:
-    newest = games[0 if check.order is None or check.order.newest_first else -1]
-    known = check.order.link if check.order else SCHEMES[name].link
-    for link in [known] if known else LINKS:
-        with progress("Walking", most) as advance:
-            if (links := links_to(newest.hash, commitment, link, most, advance)) is not None:
+def _walk(newest: bytes, commitment: bytes, forms: Sequence[Link], most: int) -> int | None:
+    for link in forms:
+        with progress("Walking to the commitment", most) as advance:
+            if (links := links_to(newest, commitment, link, most, advance)) is not None:
                 return links
     return None
 

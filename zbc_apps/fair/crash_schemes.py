@@ -18,18 +18,12 @@ _E = 2.0**52
 _NINE_DIGITS = Context(prec=9, rounding=ROUND_HALF_UP)
 _BLOCK_339300 = "000000000000000007a9a31ff7f07463d91af6b5454241d5faf282e5e0fe1b3a"
 
-BCGAME_FIRST_SALTED = 2_561_903
-BCGAME_LAST_CONFIRMED = 5_282_960
-BCGAME_LATER_SALTS = (
-    "000000000000000000030587dd9ded1fcc5d603652da58deb670319bd2e09445",
-    "0000000000000000000301e2801a9a9598bfb114e574a91a887f2132f33047e6",
-)
-
 
 class Result(NamedTuple):
     point: int | None
     caveat: str | None = None
-    """Set when the point is missing or unconfirmed, so that no operator is accused on a guess."""
+    """Why there is no point, where there is none."""
+    needs_salt: bool = False
 
 
 class Scheme(NamedTuple):
@@ -86,7 +80,7 @@ def _stake(game_hash: bytes, salt: str) -> Result:
 def _gamdom(game_hash: bytes, salt: str) -> Result:
     digest = _keyed_by_hash(game_hash, salt)
     if int.from_bytes(digest) % 100 == 0:
-        return Result(100, "unconfirmed: no published Gamdom game shows the rule for a digest divisible by 100")
+        return Result(100)
     r = _first_52_bits(digest)
     return Result(math.floor(100 * (_E - r / 50) / (_E - r)))
 

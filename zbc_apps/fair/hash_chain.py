@@ -1,7 +1,7 @@
 """Hash chains: the SHA-256 of a game's hash is the previous game's."""
 
 from binascii import hexlify
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from hashlib import sha256
 from itertools import islice
 from typing import Literal
@@ -10,7 +10,7 @@ Link = Literal["text", "raw"]
 """Whether a link hashes the 64 lower-case hex digits or the 32 bytes."""
 
 LINKS: tuple[Link, ...] = ("text", "raw")
-_LINKS_PER_REPORT = 100_000
+LINKS_PER_REPORT = 100_000
 
 
 def previous_hash(game_hash: bytes, link: Link) -> bytes:
@@ -24,15 +24,19 @@ def earlier_hashes(game_hash: bytes, link: Link) -> Iterator[bytes]:
         yield game_hash
 
 
-def links_to(
-    game_hash: bytes, target: bytes, link: Link, most: int, on_progress: Callable[[int], None] = lambda _: None
-) -> int | None:
-    """How many links lead from a hash to the target; None if more than `most`, or none."""
-    if game_hash == target:
-        return 0
-    for links, earlier in enumerate(islice(earlier_hashes(game_hash, link), most), 1):
-        if earlier == target:
-            return links
-        if not links % _LINKS_PER_REPORT:
-            on_progress(_LINKS_PER_REPORT)
+def first_among(
+    start: bytes, targets: Container[bytes], link: Link, most: int, on_progress: Callable[[int], None]
+) -> tuple[bytes, int] | None:
+    """The first of the targets that a hash leads to within `most` links, and how many links that takes."""
+    for links, earlier in enumerate(islice(earlier_hashes(start, link), most), 1):
+        if earlier in targets:
+            on_progress(links % LINKS_PER_REPORT)
+            return earlier, links
+        if not links % LINKS_PER_REPORT:
+            on_progress(LINKS_PER_REPORT)
     return None
+
+
+def links_to(start: bytes, target: bytes, link: Link, most: int, on_progress: Callable[[int], None]) -> int | None:
+    found = (start, 0) if start == target else first_among(start, {target}, link, most, on_progress)
+    return found[1] if found else None

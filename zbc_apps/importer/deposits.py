@@ -16,7 +16,7 @@ def read_deposits(path: str) -> dict[int, list[Deposit]]:
     """By height, from any table with the columns `height`, `amount` in atomic units, and perhaps `token`."""
     deposits, header = defaultdict(list), None
     with located(path):
-        for line, cells in read_rows(path):
+        for line, cells, _ in read_rows(path):
             if {"height", "amount"} <= set(names := [cell.lower() for cell in cells]):
                 header = names
             elif header is not None:

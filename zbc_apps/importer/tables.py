@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.formats import values
 from zbc_apps.formats.parsed import located
-from zbc_apps.formats.tables import Row, read_rows
+from zbc_apps.formats.table_rows import Row
+from zbc_apps.formats.tables import read_rows
 
 Record = dict[str, Any]
 """By this project's name for each column. A column that the table lacks is None."""
