@@ -28,6 +28,15 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def cpu_seconds(action: Callable[[], object], repeats: int = 3) -> float:
+    def once() -> float:
+        start = time.process_time()
+        action()
+        return time.process_time() - start
+
+    return min(once() for _ in range(repeats))
+
+
 _signature_rates: list[float] = []
 
 

@@ -3,13 +3,12 @@
 Name sections to run only those: `python -m benchmarks.run replay live`.
 """
 
-import shutil
 import sys
-from pathlib import Path
 from statistics import median
 
-from benchmarks import workloads
-from benchmarks.measure import Run, command_seconds, proof_rate, run_watched, seconds, signature_rate
+from benchmarks import growth, operating, workloads
+from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, report
+from benchmarks.measure import command_seconds, proof_rate, seconds, signature_rate
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
 from zbc_apps.devnet.signing import sign_bet
@@ -18,27 +17,8 @@ from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.primitives.amounts import COIN
 
-ZBC_APPS = Path(sys.executable).with_name("zbc-apps")
-LEDGER = DIRECTORY / "ledger"
 BLOCKS_A_YEAR = 2_100_000
 DEBTS = 100_000
-
-
-def report(work: str, ratio: float, target: str, detail: str) -> None:
-    bound, limit = target.split()
-    met = ratio >= float(limit) if bound == ">=" else ratio <= float(limit)
-    print(f"{work:<44} {ratio:7.2f}  {target:<8} {'met' if met else 'MISSED':<7} {detail}", flush=True)
-
-
-def fresh(directory: Path) -> Path:
-    shutil.rmtree(directory, ignore_errors=True)
-    return directory
-
-
-def replay(chain: Path, *flags: str, repeats: int = 5) -> Run:
-    """The whole command, start-up included, into a new ledger. The fastest run."""
-    runs = [run_watched([ZBC_APPS, "replay", chain, "--db", fresh(LEDGER), *flags]) for _ in range(repeats)]
-    return min(runs)
 
 
 def bench_replay() -> None:
@@ -55,9 +35,9 @@ def bench_replay() -> None:
 
 def bench_empty() -> None:
     chain = chain_file(20_000, bets=0)
-    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=2).seconds
+    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=3).seconds
     detail = f"{rate:,.0f} blocks/s against {baseline:,.0f} proofs/s; a year in {BLOCKS_A_YEAR / rate / 60:.0f} min"
-    report("empty blocks against VRF verification", rate / baseline, ">= 1.5", detail)
+    report("empty blocks against plain VRF verification", rate / baseline, ">= 2.3", detail)
 
 
 def bench_live() -> None:
@@ -101,7 +81,7 @@ def bench_scale() -> None:
     report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small.seconds, "<= 1.25", detail)
     v, rate = signature_rate(), 2000 * BETS_PER_BLOCK / large.seconds
     report("verified replay of 1,000,000, in V", rate / v, ">= 1.0", f"{rate:,.0f} bets/s; V = {v:,.0f}/s")
-    disk = sum(file.stat().st_size for file in LEDGER.iterdir()) / (2000 * BETS_PER_BLOCK)
+    disk = disk_bytes(LEDGER) / (2000 * BETS_PER_BLOCK)
     report(
         "peak MB over all processes, 1,000,000 bets",
         large.peak_bytes / 1e6,
@@ -136,7 +116,10 @@ SECTIONS = {
     "empty": bench_empty,
     "live": bench_live,
     "debts": bench_debts,
+    "growth": growth.bench_growth,
+    "pruning": operating.bench_pruning,
     "scale": bench_scale,
+    "explorer": operating.bench_explorer,
 }
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from zbc_apps import ZBC, Block, Genesis, Rules
+from zbc_apps import ZBC, Block, Genesis, Header, Rules
 from zbc_apps.crypto.signatures import Signer
 from zbc_apps.devnet.signing import Parent, Producer, sign_bet
 from zbc_apps.formats.chain_files import write_chain
@@ -65,10 +65,28 @@ def blocks(parent: Parent, heights: Sequence[int], bets: int = BETS_PER_BLOCK, p
             yield block
 
 
-def chain_file(block_count: int, bets: int = BETS_PER_BLOCK, plays: int = 1, bank: bool = False) -> Path:
-    path = DIRECTORY / f"{block_count}-blocks-{bets}-bets-{plays}-plays{'-bank' if bank else ''}.jsonl"
+def unproved_block(parent: Parent, transactions: Sequence[bytes] = (), owner: bytes = PRODUCER.owner) -> Block:
+    """For workloads that are applied on trust, where proving would take most of the time."""
+    height, digest = parent.height + 1, sha3(parent.hash)
+    keys = {"hash": digest, "previous_hash": parent.hash, "producer_key": PRODUCER.public_key, "producer_owner": owner}
+    header = Header(
+        height=height, timestamp=block_time(height), seed=sha3(digest) * 2, proof=digest * 2 + digest[:16], **keys
+    )
+    return Block(header, transactions)
+
+
+def chain_file(
+    block_count: int, bets: int = BETS_PER_BLOCK, plays: int = 1, bank: bool = False, depth: int | None = None
+) -> Path:
+    """A small rollback `depth` lets a short chain be pruned."""
+    variant = "-bank" * bank + (f"-depth-{depth}" if depth else "")
+    path = DIRECTORY / f"{block_count}-blocks-{bets}-bets-{plays}-plays{variant}.jsonl"
     if not path.exists():
         print(f"building {path}", flush=True)
         DIRECTORY.mkdir(parents=True, exist_ok=True)
-        write_chain(path, genesis(bank=bank), blocks(genesis(), range(1, block_count + 1), bets, plays))
+        write_chain(
+            path,
+            genesis(Rules(rollback_depth=depth) if depth else None, bank),
+            blocks(genesis(), range(1, block_count + 1), bets, plays),
+        )
     return path

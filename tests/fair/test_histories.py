@@ -181,7 +181,10 @@ def test_a_table_with_no_headings_is_read_by_its_shape(check, row):
 
 
 def test_when_two_columns_could_be_the_result_it_asks(check):
-    lines = ["id,hash,multiplier,crash", *(f"{number},{key},1.50,{point / 100}" for number, key, point in GAMES)]
+    lines = [
+        "id,hash,multiplier,crash",
+        *(f"{number},{key},1.{number % 90 + 10},{point / 100}" for number, key, point in GAMES),
+    ]
     assert "--column result=multiplier or --column result=crash" in check(lines, status=2)["error"]
     assert "--column result=3 or --column result=4" in check(lines[1:], status=2)["error"]
     assert check(lines, "--column", "result=Crash")["columns"] == {"hash": "hash", "game": "id", "result": "crash"}
