@@ -1,0 +1,147 @@
+"""What pruning costs and saves, and how the explorer stands up to a million bets."""
+
+import re
+import subprocess
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks import workloads
+from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, report
+from benchmarks.measure import seconds
+from benchmarks.workloads import BETS_PER_BLOCK, chain_file, unproved_block
+from zbc_apps import Module, Rules
+from zbc_apps.devnet.mempool import Mempool
+from zbc_apps.devnet.node import Node
+from zbc_apps.tools import bet_stats, format_address, sign_bet
+
+_KEEP = 1440
+_STAGE = 50_000
+
+
+def bench_pruning() -> None:
+    for work, chain, keep in (
+        ("bets", chain_file(200, depth=10), 10),
+        ("empty blocks", chain_file(20_000, bets=0), _KEEP),
+    ):
+        rounds = [[replay(chain, *flags, repeats=1).seconds for flags in ([], ["--keep", str(keep)])] for _ in range(4)]
+        plain, pruned = map(min, zip(*rounds, strict=True))
+        report(
+            f"verified replay of {work}, with --keep",
+            pruned / plain,
+            "<= 1.15",
+            f"{pruned:.2f} s against {plain:.2f} s",
+        )
+    _bench_pruned_size()
+    _bench_bytes_per_bet()
+
+
+def _bench_pruned_size() -> None:
+    """One block in a hundred has a bet. The size is taken as the node runs, with no compaction asked for."""
+    peaks = []
+    with Module(fresh(LEDGER), workloads.genesis(), keep=_KEEP) as module:
+        for height in range(1, 4 * _STAGE + 1):
+            module.apply_block(
+                unproved_block(module.tip, workloads.signed_bets(height, 1) if height % 100 == 0 else []), trust=True
+            )
+            peaks += [0] * (height % _STAGE == 1)
+            if height % 200 == 0:
+                peaks[-1] = max(peaks[-1], disk_bytes(LEDGER))
+        module.prune(_KEEP)
+    detail = (
+        f"peaks of {', '.join(f'{each / 1e6:.0f}' for each in peaks)} MB; {disk_bytes(LEDGER) / 1e6:.1f} MB compacted"
+    )
+    report("pruned size, block 200,000 against 100,000", peaks[3] / peaks[1], "<= 1.1", detail)
+
+
+def _bench_bytes_per_bet() -> None:
+    """Enough empty blocks follow for every bet to be pruned, and its hash to expire."""
+    sizes = []
+    for blocks in (0, 200):
+        with Module(fresh(LEDGER), workloads.genesis(Rules(rollback_depth=10)), keep=10) as module:
+            for block in workloads.blocks(module.tip, range(1, blocks + 1)):
+                module.apply_block(block, trust=True)
+            for _ in range(500):
+                module.apply_block(unproved_block(module.tip), trust=True)
+            module.prune(10)
+        sizes.append(disk_bytes(LEDGER))
+    report(
+        "bytes of disk for a pruned bet", (sizes[1] - sizes[0]) / (200 * BETS_PER_BLOCK), "<= 40", "over 100,000 bets"
+    )
+
+
+@contextmanager
+def _exploring(directory: Path) -> Iterator[str]:
+    command = [ZBC_APPS, "serve", "--db", directory, "--read-only", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.findall(r"http://\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
+
+
+def _page_seconds(blocks: int) -> tuple[float, dict[str, float]]:
+    """How long the totals take to build, and then each page."""
+
+    def get(path: str) -> bytes:
+        with urllib.request.urlopen(url + path) as response:
+            return response.read()
+
+    replay(chain_file(blocks), "--trust", repeats=1)
+    with _exploring(LEDGER) as url:
+        start = time.perf_counter()
+        while b"still being counted" in get("/house"):
+            time.sleep(0.5)
+        paths = {"home": "/", "account": f"/accounts/{format_address(workloads.bettors()[0].account)}"}
+        paths |= {"house": "/house", "producers": "/producers"}
+        ready = time.perf_counter() - start
+        return ready, {
+            name: median(seconds(lambda path=path: get(path)) for _ in range(9)) for name, path in paths.items()
+        }
+
+
+def bench_explorer() -> None:
+    (_, small), (ready, large) = _page_seconds(200), _page_seconds(2000)
+    for name, taken in large.items():
+        detail = f"{taken * 1000:.0f} ms; the totals took {ready:.0f} s to build"
+        report(f"{name} page, 1,000,000 bets against 100,000", taken / small[name], "<= 3", detail)
+    _bench_blocks_beside_queries()
+
+
+def _bench_blocks_beside_queries() -> None:
+    def produce() -> float:
+        for number in range(100):
+            node.submit(
+                sign_bet(
+                    workloads.bettors()[number],
+                    workloads.GENESIS_HASH,
+                    "slots",
+                    stake=module.tip.height,
+                    timestamp=node.now(),
+                )
+            )
+        return seconds(node.produce_block)
+
+    def query() -> None:
+        bet_stats(bet for bet, _ in zip(node.giving_way(module.read().bets()), iter(stop.is_set, True), strict=False))
+
+    stop = threading.Event()
+    with Module(LEDGER) as module, closing(Mempool(LEDGER)) as mempool:
+        node = Node(module, mempool)
+        quiet = median(produce() for _ in range(9))
+        for thread in (threads := [threading.Thread(target=query) for _ in range(2)]):
+            thread.start()
+        busy = median(produce() for _ in range(9))
+        stop.set()
+        for thread in threads:
+            thread.join()
+    report(
+        "devnet block beside two long queries",
+        busy / quiet,
+        "<= 2",
+        f"{busy * 1000:.0f} ms against {quiet * 1000:.0f} ms",
+    )
