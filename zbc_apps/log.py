@@ -5,15 +5,21 @@ every command.
 """
 
 import sys
-from functools import partial
+from functools import cache, partial
 
 
 def _log(level: str, message: str, *values: object) -> None:
-    if logging := sys.modules.get("logging"):
-        logger = logging.getLogger("zbc_apps")
-        if not logger.handlers:
-            logger.addHandler(logging.NullHandler())
-        getattr(logger, level)(message, *values, stacklevel=2)
+    if "logging" in sys.modules:
+        getattr(_logger(), level)(message, *values, stacklevel=2)
+
+
+@cache
+def _logger() -> object:
+    import logging
+
+    logger = logging.getLogger("zbc_apps")
+    logger.addHandler(logging.NullHandler())
+    return logger
 
 
 info, warning, error = (partial(_log, level) for level in ("info", "warning", "error"))

@@ -26,6 +26,9 @@ ORDER = 2**252 + 27742317777372353535851937790883648493
 PROOF_SIZE = 80
 OUTPUT_SIZE = 64
 
+_WITHOUT_THE_SIGN = 2**255 - 1
+_COUNTERS = [bytes([counter, 0]) for counter in range(256)]
+
 
 def prove(key: bytes, alpha: bytes) -> bytes:
     expanded = sha512(key)
@@ -85,17 +88,17 @@ def could_be_valid(point: bytes) -> bool:
     Such a point is twice another, so its Montgomery coordinate `(1 + y) / (1 - y)` is a square, and `1 - y^2` is too.
     It is on the curve, so `x^2 = (y^2 - 1) / (d y^2 + 1)`; as -1 is a square, `d y^2 + 1` must be one as well.
     """
-    jacobi, prime, d = _field()
-    y = int.from_bytes(point, "little") % 2**255
-    return bool(jacobi(1 - y * y, prime) != -1 and jacobi(d * y * y + 1, prime) != -1)
+    jacobi, square, prime, d = _field()
+    y_squared = square(int.from_bytes(point, "little") & _WITHOUT_THE_SIGN)
+    return bool(jacobi(1 - y_squared, prime) != -1 and jacobi(d * y_squared + 1, prime) != -1)
 
 
 @cache
-def _field() -> tuple[Any, Any, Any]:
-    from gmpy2 import jacobi, mpz  # slow to load, and most commands check no proof
+def _field() -> tuple[Any, Any, Any, Any]:
+    from gmpy2 import jacobi, mpz, square  # slow to load, and most commands check no proof
 
     prime = 2**255 - 19
-    return jacobi, mpz(prime), mpz(-121665 * pow(121666, -1, prime) % prime)
+    return jacobi, square, mpz(prime), mpz(-121665 * pow(121666, -1, prime) % prime)
 
 
 def _product(scalar: bytes, point: bytes) -> bytes | None:
@@ -133,7 +136,8 @@ def _hash_to_point(y: bytes, alpha: bytes) -> bytes | None:
 
 
 def _candidates(y: bytes, alpha: bytes) -> Iterator[bytes]:
-    return (sha512(b"\x03\x01" + y + alpha + bytes([counter, 0]))[:32] for counter in range(256))
+    start = b"\x03\x01" + y + alpha
+    return (sha512(start + counter)[:32] for counter in _COUNTERS)
 
 
 def _challenge(*points: bytes) -> bytes:

@@ -12,6 +12,9 @@ from zbc_apps.primitives.limits import NESTING, USUAL, Limits, too_deep, too_lar
 
 _BETWEEN_RECORDS = re.compile(rb"[\s,\x1a\xef\xbb\xbf]*")  # the last three spell a byte-order mark
 _STRUCTURE = re.compile(rb'["\[\]{}]')
+_FLAT_RECORD = re.compile(rb'\{(?:[^"{}\[\]]++|"[^"\\\n]*+"|\[\])*+\}')
+"""Such as an empty block, which is most of a real chain."""
+_LONGEST_FLAT_RECORD = 1024
 _QUOTE, _BACKSLASH = b'"\\'
 _JSON = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=Inexact, parse_constant=Inexact)
 
@@ -43,6 +46,9 @@ class JsonScanner:
 
     def _next_byte(self) -> Generator[None, None, bytes]:
         """Skip what lies between records. Empty at the end of the input."""
+        if self._buffer.startswith(b"\n{"):  # as between any two JSON lines
+            self._take(1)
+            return b"{"
         skipped = 0
         with located(f"line {self._line}"):
             while True:
@@ -56,6 +62,8 @@ class JsonScanner:
     def _end_of_record(self) -> Generator[None, None, int]:
         """Where the brackets balance; or, in a broken record, a place by which the parser will object."""
         buffer, position, depth = self._buffer, 0, 0
+        if flat := _FLAT_RECORD.match(buffer, 0, _LONGEST_FLAT_RECORD):
+            return flat.end()
         for _ in range(3 * self._limits.record_values):
             while not (mark := _STRUCTURE.search(buffer, position)):
                 position = len(buffer)

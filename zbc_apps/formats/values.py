@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from zbc_apps.errors import InputError, quoted
@@ -83,7 +84,13 @@ def flag(value: Any) -> bool:
 
 
 def account(value: Any) -> bytes:
-    return check_account("it", value) if isinstance(value, bytes) else parse_stored_address(text(value))
+    if isinstance(value, bytes):
+        return check_account("it", value)
+    return _recent_address(value) if len(text(value)) < 100 else parse_stored_address(value)
+
+
+_recent_address = lru_cache(maxsize=1024)(parse_stored_address)
+"""Every block names its producer's owner, and there are few of those."""
 
 
 def list_of(convert: Convert[Value]) -> Convert[list[Value]]:
@@ -124,9 +131,9 @@ class Fields:
         return self.values.get(key) is not None
 
     def get(self, key: str, convert: Convert[Value]) -> Value:
-        if key not in self:
+        if (value := self.values.get(key)) is None:
             raise InputError(f"{key} is missing")
-        return _within(key, convert, self.values[key])
+        return _within(key, convert, value)
 
     def optional(self, key: str, convert: Convert[Value]) -> Value | None:
         return self.get(key, convert) if key in self else None

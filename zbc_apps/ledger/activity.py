@@ -43,7 +43,7 @@ class Activity:
     def committed(self, settled: Settled) -> None:
         block = settled.block
         self.count("blocks_committed")
-        for kind, count in Counter(map(_KIND, settled.events)).items():
+        for kind, count in Counter(map(_KIND, settled.events)).items() if settled.events else ():
             self.count(_EVENT_COUNTERS[kind], count)
         log.info("committed block %d with %d events, root %s", block.height, len(settled.events), block.root.hex())
         for token, pool in settled.pools.items():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from zbc_apps.errors import ErrorCode, InputError
@@ -44,12 +45,21 @@ class Journal(Overlay):
     def state(self) -> State:
         return State(self)  # kept as an attribute, it would be a cycle that pins a whole batch in memory
 
+    # No block changes these two, so a journal of many blocks reads them once.
+    @cached_property
+    def _has_a_bank(self) -> bool:
+        return self.state.get(schema.BANK) is not None
+
+    @cached_property
+    def _unconfirmed_upgrade(self) -> int | None:
+        return self.state.get(schema.UNCONFIRMED_UPGRADE)
+
     def put(self, table: Table[Value], value: Value | None, *parts: KeyPart) -> None:
         """None deletes."""
         self.changes[table.key(*parts)] = None if value is None else table.encode(value)
 
     def check_bank(self) -> None:
-        if not self._with_bank and self.state.get(schema.BANK) is not None:
+        if not self._with_bank and self._has_a_bank:
             raise InputError(
                 "this ledger runs with a host's bank, and a write without that bank would leave its balances behind. "
                 "Make the change through the host",
@@ -57,7 +67,7 @@ class Journal(Overlay):
             )
 
     def check_rules_are_known(self, height: int) -> None:
-        claimed = self.state.get(schema.UNCONFIRMED_UPGRADE)
+        claimed = self._unconfirmed_upgrade
         if claimed is not None and height >= claimed:
             raise InputError(
                 f"this ledger's snapshot claimed an upgrade at height {claimed}, which its digest does not cover. "

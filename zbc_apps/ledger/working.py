@@ -47,6 +47,8 @@ class Records(dict[Key, Value]):
         return value
 
     def collect(self, changes: ChangeSet) -> None:
+        if not any(self.values()) and self._were_all_missing():  # as in an empty block, which only looked
+            return
         for parts in self.keys() - self._stored.keys():  # set without being read, so the old value is not known yet
             value = self[parts]
             self.__missing__(parts)
@@ -61,6 +63,9 @@ class Records(dict[Key, Value]):
                 new = None
             if new != old:
                 new_values[key], old_values[key] = new, old
+
+    def _were_all_missing(self) -> bool:
+        return len(self._stored) == len(self) and not any(packed for _, packed in self._stored.values())
 
 
 class WorkingState:
@@ -151,7 +156,7 @@ class WorkingState:
         self._history.update({key(account, height): pack(each) for account, each in self._positions.items()})
         changes = ChangeSet(dict(self._history), dict.fromkeys(self._history))
         for records in vars(self).values():
-            if isinstance(records, Records) and records:
+            if type(records) is Records and records:
                 records.collect(changes)
         # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
         tip = schema.TIP.key()

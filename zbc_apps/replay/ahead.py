@@ -9,8 +9,9 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from zbc_apps.consensus.transition import SeedCheck, trust_seed, verify_seed
+from zbc_apps.consensus.transition import verify_seed
 from zbc_apps.consensus.validator import Candidate, Inspection, SignatureCheck, inspect, is_signed_for, trust_signature
+from zbc_apps.crypto.vrf import is_proved_seed
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import Block, Header
 from zbc_apps.protocol.genesis import Genesis
@@ -35,12 +36,12 @@ class Verdicts(NamedTuple):
 
 
 class _Task(NamedTuple):
-    header: Header
+    claim: tuple[bytes, bytes | None, bytes] | None
+    """The seed, the proof and the producer's key, unless they are trusted. A whole header is slow to pickle."""
     previous_seed: bytes
     transactions: Sequence[bytes]
     games: Mapping[int, str]
     is_signed: SignatureCheck
-    is_proved: SeedCheck
 
 
 _Batch = list[tuple[Block, _Task | None]]
@@ -54,7 +55,6 @@ class CheckAhead:
         self.trust = trust
         self.genesis = genesis
         self._is_signed = trust_signature if trust else partial(is_signed_for, genesis.genesis_hash)
-        self._is_proved = trust_seed if trust else verify_seed
         self._batches_ahead = 2 * jobs if jobs > 1 else 0
         self._workers = Workers(_run_tasks, jobs if jobs > 1 else 0)
 
@@ -111,8 +111,11 @@ class CheckAhead:
         yield batch
 
     def _task(self, block: Block, previous_seed: bytes) -> _Task:
-        games = self.genesis.rules_at(block.header.height).games
-        return _Task(block.header, previous_seed, block.transactions, games, self._is_signed, self._is_proved)
+        header = block.header
+        claim = None if self.trust else (header.seed, header.proof, header.producer_key)
+        return _Task(
+            claim, previous_seed, block.transactions, self.genesis.rules_at(header.height).games, self._is_signed
+        )
 
 
 def _run_tasks(tasks: list[_Task]) -> list[_Result]:
@@ -121,10 +124,10 @@ def _run_tasks(tasks: list[_Task]) -> list[_Result]:
 
 def _run_task(task: _Task) -> _Result:
     """Candidates travel as plain tuples, which pickle several times faster."""
-    header, previous_seed, transactions, games, is_signed, is_proved = task
+    claim, previous_seed, transactions, games, is_signed = task
     inspections = (inspect(transaction, games, is_signed) for transaction in transactions)
     plain = [_AS_TUPLE(each) if type(each) is Candidate else each for each in inspections]
-    return plain, is_proved(header, previous_seed)
+    return plain, claim is None or is_proved_seed(*claim, previous_seed)
 
 
 def _verdicts(task: _Task, result: _Result) -> Verdicts:

@@ -16,7 +16,8 @@ class NoOpCount:
     def count_block(self, inspections: Iterable[Inspection], events: Sequence[Event], deposits: int) -> None:
         """After its deposits, a block has one event for each solo transaction."""
         games, noop = [each.game for each in inspections if type(each) is Candidate], EventKind.NOOP
-        self._transactions.update(games)
+        if games:
+            self._transactions.update(games)
         for game, event in zip(games, events[deposits:], strict=False):
             if event.kind is noop:
                 self.by_game[game][NoOp(event.amount).code] += 1
