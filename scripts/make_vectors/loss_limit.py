@@ -114,6 +114,14 @@ def _periods() -> Iterator[Case]:
     chain.gives("deposit loss_limit stake", bet("crash 2", 1001), bet("crash 2", 1000), deposits=[Deposit(ZBC, 1000)])
     yield chain.done()
 
+    chain = _start(
+        "a debt that outlasts its period is left out of the next base", 1000, envelope="net", envelope_window=4
+    )
+    chain.add(chain.lucky("crash 2", 700))
+    chain.idle()
+    _has_room_for(chain, 930)
+    yield chain.done()
+
     chain = _start("the base is taken before the period's first draw", 1000, envelope_window=3)
     chain.add(chain.lucky("crash 2", 1000, wins=False))
     chain.idle()
@@ -137,13 +145,24 @@ def _upgrades() -> Iterator[Case]:
         upgrades=[Upgrade(2, loss_limit_basis_points=5000)],
     )
     chain.add(bet("crash 10", 1000), bet("crash 10", 1001))
-    chain.gives("deposit loss_limit stake", bet("crash 2", 992), bet("crash 2", 991), deposits=[Deposit(ZBC, 18_000)])
+    chain.gives("deposit loss_limit stake", bet("crash 2", 992), bet("crash 2", 991), deposits=[Deposit(ZBC, 18_001)])
     yield chain.done()
 
     upgrades = [Upgrade(2, loss_limit_basis_points=1000, min_fee=1), Upgrade(3, loss_limit_basis_points=500)]
     chain = _start("only a change of the limit starts a period", 1000, upgrades=upgrades, resolve_delay=9)
     for room in (1000, 0, 450, 0):
         _has_room_for(chain, room)
+    yield chain.done()
+
+    chain = _start("the limit begins in the first block", 0, upgrades=[Upgrade(1, loss_limit_basis_points=1000)])
+    _has_room_for(chain, 1000)
+    yield chain.done()
+
+    upgrades = [Upgrade(2, loss_limit_basis_points=0), Upgrade(3, loss_limit_basis_points=1000)]
+    chain = _start("the limit is off for a single block", 1000, upgrades=upgrades, resolve_delay=9)
+    chain.add(bet("crash 2", 1000))
+    chain.add()
+    _has_room_for(chain, 900)
     yield chain.done()
 
     upgrades = [Upgrade(2, loss_limit_basis_points=0), Upgrade(6, loss_limit_basis_points=1000)]

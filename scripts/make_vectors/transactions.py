@@ -222,6 +222,14 @@ def cap() -> Iterator[Case]:
         chain.ask("quote", bet=words, stake="1003", plays=7)
     yield chain.done()
 
+    for pool in (1, 2, 4, 6, 10):
+        chain = Script(
+            f"the largest stake in a pool of {pool} may be the smallest, or 0", genesis(pool, cap_basis_points=10_000)
+        )
+        for plays in (1, 3):
+            chain.ask("quote", bet="crash 2", plays=plays)
+        yield chain.done()
+
     chain = Script("the cap is on the whole stake, however many plays")
     chain.gives("bet_too_large stake", bet("slots", COIN + 1, plays=100), bet("slots", COIN, plays=100))
     yield chain.done()
