@@ -6,6 +6,7 @@ import pytest
 
 from tests.commands import finish, start
 from tests.kit import ALICE, FEE, NOW, Chain, app_id, bet, genesis
+from zbc_apps import Module, StorageError
 from zbc_apps.formats.chain_records import block_record, genesis_record
 from zbc_apps.host.banking import RelayedBank
 from zbc_apps.pipe.session import Session
@@ -135,3 +136,16 @@ def test_the_pipe_offers_the_readers_queries_and_the_drafts_check(tmp_path):
     assert host.send("tip_at", height=0)["root"] == host.opened["root"]
     assert [each["reason"] for each in host.send("bets", status="noop")["bets"]] == ["stake_too_small"]
     assert host.send("bets", game="dice")["bets"] == host.send("audit")["mismatches"] == []
+
+
+def test_an_open_that_meets_damage_leaves_no_ledger_open(tmp_path, monkeypatch):
+    def damaged(module):
+        raise StorageError.damage("block checksum mismatch")
+
+    session, request = Session(tmp_path), {"op": "open", "genesis": genesis_record(genesis())}
+    with monkeypatch.context() as patch:
+        patch.setattr(Module, "sequence", property(damaged))
+        assert "damaged" in session.handle(request)["error"]
+    Module(tmp_path).close()
+    assert session.handle(request)["success"]
+    session.op_close()

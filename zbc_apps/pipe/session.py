@@ -74,7 +74,11 @@ class Session:
         if bank is not None:
             bank.knows_its_steps = False
         self._module = Module(self._directory, genesis, bank=bank, keep=request.optional("keep", values.integer))
-        return {"protocol": PROTOCOL_VERSION, **self._position()}
+        try:
+            return {"protocol": PROTOCOL_VERSION, **self._position()}
+        except BaseException:
+            self.op_close()  # the host is told that it did not open, and may now rebuild it
+            raise
 
     def op_close(self, _request: Fields | None = None) -> AnyJson:
         if self._module is not None:
