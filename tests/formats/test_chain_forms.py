@@ -144,6 +144,8 @@ def test_pasted_white_space_does_not_break_hex(text):
         ('"height": 4', '"height": 4.0', "height: 4.0 has a fraction or an exponent"),
         ('"height": 4', '"height": "4e0"', "has a fraction or an exponent"),
         ('"height": 4', '"height": true', "height: an integer was expected"),
+        ('"height": 4', '"height": "-"', "height: an integer was expected"),
+        ('"height": 4', '"height": "."', "height: an integer was expected"),
         ('"height": 4', '"height": 4, "height": 4', "duplicate key 'height'"),
         (
             '"height": 4',

@@ -111,7 +111,7 @@ def import_(
         if lost and not skip_lost_bets:
             named = "; ".join(lost[:_MOST_NAMED]) + "; and more" * (len(lost) > _MOST_NAMED)
             raise InputError(
-                f"{len(lost):,} bets cannot go in the chain: {named}. --skip-lost-bets goes on without them"
+                f"bets cannot go in the chain ({len(lost):,} in all): {named}. --skip-lost-bets goes on without them"
             )
         if stray := [height for height in unplaced if genesis.height < height and last is None]:
             raise InputError(f"{deposits} has a deposit at height {min(stray)}, above the last block")

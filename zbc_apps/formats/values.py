@@ -18,7 +18,7 @@ Convert = Callable[[Any], Value]
 
 _INVISIBLE = re.compile("[\\s\u200b-\u200f\u2060\ufeff]+")
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,64}")
-_FRACTIONAL_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]*([eE][+-]?[0-9]+)?")
+_FRACTIONAL_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]*[.,]?[0-9]*([eE][+-]?[0-9]+)?")
 
 
 def integer(value: Any) -> int:
