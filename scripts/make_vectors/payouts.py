@@ -102,6 +102,14 @@ def envelopes() -> Iterator[Case]:
     chain.pays([396, 148, 56], chain.lucky(stake=600, wins=False))
     yield chain.done()
 
+    chain = Script("after a rollback, debts are still paid from the lowest app id", genesis(envelope_window=1))
+    chain.add(chain.lucky(stake=100, where=lambda app_id: app_id < 0))
+    chain.add(chain.lucky(stake=200, where=lambda app_id: app_id > 0))
+    chain.idle(3)
+    chain.rollback(4)
+    chain.pays([198, 2], bet(stake=200))
+    yield chain.done()
+
     chain = Script(
         "none: winners empty the pool, and a deposit pays the rest",
         genesis(1000, envelope="none", cap_basis_points=10_000),

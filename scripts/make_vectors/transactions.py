@@ -166,6 +166,13 @@ def no_ops() -> Iterator[Case]:
     chain.invalid("duplicate_transaction", second)
     yield chain.done()
 
+    chain = Script("a mempool whose clock is behind the chain's still tells a taken app id from a repeat")
+    chain.gives("stake", second)
+    chain.idle(time=NOW + 3601)
+    chain.check("duplicate_app_id", first)
+    chain.check("duplicate_transaction", second)
+    yield chain.done()
+
     chain = Script("a no-op does not take its app id", genesis(0))
     chain.gives("bet_too_large", first)
     chain.gives("deposit stake", second, deposits=[Deposit(ZBC, POOL)])

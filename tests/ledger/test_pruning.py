@@ -9,7 +9,8 @@ import pytest
 
 from tests.commands import dump
 from tests.kit import ALICE_NODE, NOW, RIVAL, Chain, app_id, bet, genesis, twins
-from zbc_apps import InputError, InvalidBlock, Module, NoOp, NotFound, read_blocks, read_genesis
+from zbc_apps import InputError, InvalidBlock, Module, NoOp, NotFound, Refused, read_blocks, read_genesis
+from zbc_apps.consensus import validator
 from zbc_apps.ledger import schema
 from zbc_apps.primitives.amounts import COIN
 from zbc_apps.tools import verify_receipt
@@ -74,6 +75,19 @@ def test_hashes_are_forgotten_only_once_they_have_expired():
     assert len(synced(chain.module)[0]) < size - 32
     with pytest.raises(InvalidBlock, match="expired_transaction"):
         chain.add(bet())
+
+
+def test_a_mempool_whose_clock_is_behind_refuses_a_forgotten_transaction(monkeypatch):
+    chain, later = pruning_chain(), bet(timestamp=NOW + 1)
+    chain.add(bet())
+    chain.idle(40, time=NOW + 3601)
+    with pytest.raises(Refused) as repeat:
+        chain.module.check(bet(), NOW)
+    # This one has not expired, so it cannot be the forgotten one, even with the same app id.
+    monkeypatch.setattr(validator, "transaction_id", lambda _hash: app_id(bet()))
+    with pytest.raises(Refused) as collision:
+        chain.module.check(later, NOW)
+    assert (repeat.value.code, collision.value.code) == ("duplicate_transaction", "duplicate_app_id")
 
 
 def test_a_bet_deferred_beyond_the_kept_blocks_is_still_drawn_and_has_its_receipt():

@@ -129,13 +129,27 @@ def test_built_in_games_pass_the_same_checks(ask, name):
     assert set(ask("games", "check", name)["checks"].values()) == {True}
 
 
-def test_a_game_that_pays_over_its_cap_stops_the_block_and_moves_nothing(ask, install):
-    install(multiplier="191")
+def chain_with_a_flip(ask):
     chain = Chain(genesis(plugin_games={7: entry(ask)}))
     chain.add(signed(CreateApp(7, 0, 100, 1, b"\0")))
-    with pytest.raises(InputError, match="pays 191") as caught:
+    return chain
+
+
+@pytest.mark.parametrize("multiplier", ["191", "-1", "19.0"])
+def test_a_game_that_pays_what_it_may_not_stops_the_block_and_moves_nothing(ask, install, multiplier):
+    install(multiplier=multiplier)
+    chain = chain_with_a_flip(ask)
+    with pytest.raises(InputError, match=f"pays {multiplier}") as caught:
         chain.idle()
     assert (caught.value.code, chain.module.tip.height) == ("game_mismatch", 2)
+
+
+@pytest.mark.parametrize("multiplier", [0, 190])
+def test_a_game_may_pay_from_nothing_to_its_top_prize(ask, install, multiplier):
+    install(multiplier=multiplier)
+    chain = chain_with_a_flip(ask)
+    chain.idle()
+    assert next(chain.module.read().bets()).winnings == multiplier
 
 
 @pytest.mark.parametrize("change", [{"multiplier": "syntax error"}, {"name": "dice"}])
