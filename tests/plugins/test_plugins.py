@@ -144,6 +144,15 @@ def test_a_game_that_pays_what_it_may_not_stops_the_block_and_moves_nothing(ask,
     assert (caught.value.code, chain.module.tip.height) == ("game_mismatch", 2)
 
 
+def test_a_game_that_raises_stops_the_block_and_is_named(ask, install, monkeypatch):
+    install(multiplier="190 // ('BROKEN' not in __import__('os').environ)")
+    chain = chain_with_a_flip(ask)
+    monkeypatch.setenv("BROKEN", "")
+    with pytest.raises(InputError, match=r"flip.* raises ZeroDivisionError"):
+        chain.idle()
+    assert chain.module.tip.height == 2
+
+
 @pytest.mark.parametrize("multiplier", [0, 190])
 def test_a_game_may_pay_from_nothing_to_its_top_prize(ask, install, multiplier):
     install(multiplier=multiplier)
