@@ -1,5 +1,6 @@
 """The table of commands, and the one place where an error becomes a message and an exit code."""
 
+import gc
 import importlib
 import keyword
 import os
@@ -79,7 +80,11 @@ def commands(log_level: str | None) -> None:
 
 def main() -> None:
     replace_closed_streams()
-    sys.exit(run(sys.argv[1:]))
+    # Searching the loaded modules for garbage, as they load and again at exit, took a tenth of a short command's time.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

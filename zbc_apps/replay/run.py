@@ -10,7 +10,7 @@ from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
 from zbc_apps.ledger.debt_order import DebtOrder
 from zbc_apps.ledger.journal import Journal, Settled
 from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.pruning import prune
+from zbc_apps.ledger.pruning import BLOCKS_PER_COMMIT, prune
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.protocol.blocks import Block, Header
@@ -20,6 +20,9 @@ from zbc_apps.replay.ahead import CheckAhead, Verdicts
 from zbc_apps.replay.committer import Committer, OnCommit
 from zbc_apps.replay.follow import Pause, Rewind
 from zbc_apps.replay.noops import NoOpCount
+
+_PRUNING_INTERVAL = 16
+"""Blocks. Finding where to prune costs more than pruning an empty block, so several are done together."""
 
 
 class Replay:
@@ -76,7 +79,9 @@ class Replay:
         self._committer.flush()
 
     def _prune(self) -> int:
-        count = 0 if self._keep is None else prune(self._committer.journal, self._ledger.genesis, self._keep)
+        if self._keep is None:
+            return 0
+        count = prune(self._committer.journal, self._ledger.genesis, self._keep, _PRUNING_INTERVAL * BLOCKS_PER_COMMIT)
         self.pruned += count
         self._ledger.activity.pruned(count)
         return count
@@ -100,7 +105,8 @@ class Replay:
         else:
             self._append(self._committer.journal, block, verdicts)
         self._previous = header
-        self._prune()
+        if header.height % _PRUNING_INTERVAL == 0:
+            self._prune()
 
     def _is_pruned(self, header: Header) -> bool:
         is_old = self._ledger.genesis.height < header.height <= self._tip.height
