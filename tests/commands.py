@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,3 +51,11 @@ def code_block(page, containing):
     blocks = re.findall(r"```\w+\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
     (found,) = [block for block in blocks if containing in block]
     return found
+
+
+def unpack(path, directory):
+    """A stored fixture's files, which lie at the top of its archive."""
+    with tarfile.open(path) as archive:
+        for member in archive:
+            (directory / member.name).write_bytes(archive.extractfile(member).read())
+    return directory

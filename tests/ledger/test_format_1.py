@@ -3,12 +3,11 @@
 import json
 import os
 import shutil
-import tarfile
 from dataclasses import fields
 
 import pytest
 
-from tests.commands import PROJECT, dump
+from tests.commands import PROJECT, dump, unpack
 from zbc_apps import Module, Rules, Upgrade
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.stored_genesis import RULE_FIELDS, UPGRADE_FIELDS
@@ -23,10 +22,7 @@ def expected():
 
 @pytest.fixture
 def old_ledger(tmp_path):
-    with tarfile.open(FIXTURES / "ledger.tar.gz") as archive:
-        for member in archive:
-            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
-    return tmp_path
+    return unpack(FIXTURES / "ledger.tar.gz", tmp_path)
 
 
 def check_whole(ask, directory, expected):

@@ -4,13 +4,12 @@ The chain has a loss limit, debts, and bets that are deferred for longer than th
 """
 
 import json
-import tarfile
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
-from tests.commands import PROJECT, dump
+from tests.commands import PROJECT, dump, unpack
 from zbc_apps import Module, read_blocks
 from zbc_apps.devnet.directory import open_devnet
 from zbc_apps.ledger import schema
@@ -24,11 +23,8 @@ def expected():
     return json.loads((FIXTURES / "expected.json").read_text())
 
 
-def unpack(name, directory):
-    with tarfile.open(FIXTURES / f"{name}.tar.gz") as archive:
-        for member in archive:
-            (directory / member.name).write_bytes(archive.extractfile(member).read())
-    return directory
+def stored(name, directory):
+    return unpack(FIXTURES / f"{name}.tar.gz", directory)
 
 
 def check_whole(ask, directory, expected):
@@ -41,7 +37,7 @@ def check_whole(ask, directory, expected):
 
 @pytest.mark.parametrize("name", ["archive", "pruned"])
 def test_a_ledger_opens_and_carries_on(ask, tmp_path, expected, name):
-    check_whole(ask, unpack(name, tmp_path), expected)
+    check_whole(ask, stored(name, tmp_path), expected)
     ask("rollback", expected["height"] - 3, "--db", tmp_path)
     assert ask("replay", CHAIN, "--db", tmp_path)["root"] == expected["final_root"]
 
@@ -62,7 +58,7 @@ def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, expected):
         bank.sequence = step.sequence
 
     bank.apply_step = apply_step
-    with Module(unpack("hosted", tmp_path), bank=bank) as module:
+    with Module(stored("hosted", tmp_path), bank=bank) as module:
         module.catch_up()
         assert (bank.sequence, sum(balances.values())) == (expected["sequence"], expected["net_balance_change"])
         for block in list(read_blocks(CHAIN))[expected["height"] :]:
@@ -71,7 +67,7 @@ def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, expected):
 
 
 def test_a_devnet_carries_on_with_its_balances_and_transfers(tmp_path, expected):
-    with open_devnet(unpack("devnet", tmp_path), None) as node:
+    with open_devnet(stored("devnet", tmp_path), None) as node:
         node.produce_block()
         assert node.find(bytes.fromhex(expected["transfer"])).height == 1
         assert node.balances(bytes.fromhex(expected["recipient"])) == {0: 1000 * 10**8}
@@ -79,6 +75,6 @@ def test_a_devnet_carries_on_with_its_balances_and_transfers(tmp_path, expected)
 
 def test_the_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):
     names = "archive", "pruned", "hosted"
-    letters = {key[:1] for name in names for key in dump(unpack(name, tmp_path_factory.mktemp(name)))}
+    letters = {key[:1] for name in names for key in dump(stored(name, tmp_path_factory.mktemp(name)))}
     assert letters >= {each.letter for each in (schema.EXPOSURES, schema.BANK, schema.STEPS, schema.HORIZON)}
     assert letters >= {each.letter for each in (schema.KEPT, schema.KEPT_PROOFS, schema.REPEATABLE, schema.DEBTS)}

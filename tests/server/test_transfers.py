@@ -1,12 +1,11 @@
 """The devnet as a host: its own bank, SendZBC and the faucet."""
 
 import json
-import tarfile
 import time
 
 import pytest
 
-from tests.commands import PROJECT
+from tests.commands import PROJECT, unpack
 from tests.kit import ALICE, BOB, FEE, genesis
 from tests.server.devnet import serving
 from zbc_apps import ZBC, InputError, Module
@@ -121,9 +120,7 @@ def test_a_crash_at_any_step_of_a_block_pays_a_transfer_once(monkeypatch, tmp_pa
 def test_a_devnet_of_the_first_release_carries_on_with_its_balances(ask, monkeypatch, tmp_path, is_interrupted):
     fixtures = PROJECT / "tests" / "fixtures" / "format-1"
     expected = json.loads((fixtures / "devnet.json").read_text())
-    with tarfile.open(fixtures / "devnet.tar.gz") as archive:
-        for member in archive:
-            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    unpack(fixtures / "devnet.tar.gz", tmp_path)
     if is_interrupted:
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
             patch.setattr(Module, "hand_over_balances", lambda _: 1 / 0)
