@@ -20,7 +20,7 @@ test: $(DEV_READY)
 	$(BIN)/pytest --numprocesses auto
 
 test-newest: $(DEV_READY) ## Run the consensus and ledger tests on the newest supported Python
-	scripts/test_newest.sh
+	.ci/test_newest.sh
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ lint: $(DEV_READY)
 	$(BIN)/lint-imports
 
 vectors: $(READY) ## Regenerate vectors/
-	$(BIN)/python -m scripts.make_vectors vectors
+	$(BIN)/python -m tests.make_vectors vectors
 
 bench: $(READY) ## Print each speed as a ratio to its baseline
 	$(BIN)/python -m benchmarks.run
@@ -41,7 +41,7 @@ load: $(READY) ## 50 clients place 10,000 bets on a devnet
 	$(BIN)/python -m benchmarks.load
 
 kills: $(DEV_READY) ## Kill a replay at 200 random moments
-	KILLS=200 $(BIN)/pytest tests/replay/test_kills.py -k random_kills -s
+	KILLS=200 $(BIN)/pytest tests/chain/test_kills.py -k random_kills -s
 
 simulate: $(READY) ## Run nodes through crashes, failed writes and damaged files, for SEEDS (first and last)
 	$(BIN)/python -m simulator $(or $(SEEDS),1 1000)
@@ -53,11 +53,11 @@ fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
 
 mutants: $(READY) ## Count the mutants of the rules that the vectors catch
 	$(INSTALL) cosmic-ray
-	$(BIN)/python -m scripts.mutants
+	$(BIN)/python -m tests.mutants
 
 wheel-check: $(DEV_READY) ## Resolve wheels for every platform; install the package, and run it outside the checkout
-	scripts/check_wheels.sh
-	scripts/check_install.sh
+	.ci/check_wheels.sh
+	.ci/check_install.sh
 
 lock: $(DEV_READY)
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
@@ -67,7 +67,7 @@ clean:
 	rm -rf .venv build dist
 
 $(READY): pyproject.toml requirements.lock
-	@python=$$(scripts/find_python.sh $(PYTHON)) && echo "Setting up .venv with $$python" && "$$python" -m venv --clear .venv
+	@python=$$(.ci/find_python.sh $(PYTHON)) && echo "Setting up .venv with $$python" && "$$python" -m venv --clear .venv
 	$(INSTALL) --constraint requirements.lock --editable '.[server]'
 	$(BIN)/python -m compileall -q zbc_apps
 	touch $@

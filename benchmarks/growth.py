@@ -12,10 +12,10 @@ from benchmarks.common import LEDGER, ZBC_APPS, fresh, replay, report
 from benchmarks.measure import cpu_seconds, run_watched, seconds
 from benchmarks.workloads import DIRECTORY, GENESIS_HASH, block_time, chain_file, unproved_block
 from zbc_apps import Module, Rules
+from zbc_apps.chain.chain_files import write_chain
+from zbc_apps.chain.signing import sign_bet
 from zbc_apps.cli.main import run
-from zbc_apps.devnet.signing import sign_bet
-from zbc_apps.formats.chain_files import write_chain
-from zbc_apps.primitives.amounts import COIN
+from zbc_apps.wire.amounts import COIN
 
 
 def _bets(count: int, height: int, words: str = "coin heads", stake: int = COIN, tokens: bool = False) -> list[bytes]:

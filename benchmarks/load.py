@@ -11,8 +11,8 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from tests.commands import finish, read_lines
-from tests.server.devnet import Devnet, serving
-from zbc_apps.devnet.keys import TEST_ACCOUNTS
+from tests.node.devnet import Devnet, serving
+from zbc_apps.node.keys import TEST_ACCOUNTS
 
 _BETS = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")
 

@@ -15,8 +15,8 @@ from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, repor
 from benchmarks.measure import seconds
 from benchmarks.workloads import BETS_PER_BLOCK, chain_file, unproved_block
 from zbc_apps import Module, Rules
-from zbc_apps.devnet.mempool import Mempool
-from zbc_apps.devnet.node import Node
+from zbc_apps.node.devnet import Node
+from zbc_apps.node.mempool import Mempool
 from zbc_apps.tools import bet_stats, format_address, sign_bet
 
 _KEEP = 1440

@@ -11,11 +11,11 @@ from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, repor
 from benchmarks.measure import command_seconds, proof_rate, seconds, signature_rate
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
-from zbc_apps.devnet.signing import sign_bet
+from zbc_apps.chain.signing import sign_bet
 from zbc_apps.games.draw import splitmix64, splitmix64_in_lanes
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.primitives.amounts import COIN
+from zbc_apps.wire.amounts import COIN
 
 BLOCKS_A_YEAR = 2_100_000
 DEBTS = 100_000

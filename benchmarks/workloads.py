@@ -7,12 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from zbc_apps import ZBC, Block, Genesis, Header, Rules
-from zbc_apps.crypto.signatures import Signer
-from zbc_apps.devnet.signing import Parent, Producer, sign_bet
-from zbc_apps.formats.chain_files import write_chain
+from zbc_apps.chain.chain_files import write_chain
+from zbc_apps.chain.signing import Parent, Producer, sign_bet
 from zbc_apps.games.catalogue import ZOOBC_GAMES
-from zbc_apps.primitives.amounts import COIN
-from zbc_apps.primitives.hashes import sha3
+from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.signatures import Signer
 
 DIRECTORY = Path("build/bench")
 BETS_PER_BLOCK = 500

@@ -5,9 +5,9 @@ import sqlite3
 from contextlib import closing
 
 from zbc_apps import Module, read_blocks, read_genesis
-from zbc_apps.primitives.hashes import sha3
 from zbc_apps.tools import format_amount
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
+from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.transaction import parse_transaction
 
 SCHEMA = """

@@ -17,13 +17,13 @@ def only_an_old_python(tmp_path):
 
 def test_a_supported_interpreter_is_found_under_its_versioned_name(only_an_old_python):
     (only_an_old_python / "python3.12").symlink_to(sys.executable)
-    found = subprocess.check_output([PROJECT / "scripts" / "find_python.sh"], env={"PATH": str(only_an_old_python)})
+    found = subprocess.check_output([PROJECT / ".ci" / "find_python.sh"], env={"PATH": str(only_an_old_python)})
     assert found.decode().strip() == str(only_an_old_python / "python3.12")
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 def test_with_none_make_says_what_to_install_and_installs_nothing(only_an_old_python):
-    shutil.copytree(PROJECT / "scripts", only_an_old_python / "scripts")
+    shutil.copytree(PROJECT / ".ci", only_an_old_python / ".ci")
     for name in ("Makefile", "pyproject.toml", "requirements.lock"):
         shutil.copy(PROJECT / name, only_an_old_python)
     options = {"cwd": only_an_old_python, "env": {"PATH": str(only_an_old_python)}, "capture_output": True}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator.run import Violation, simulate
+from tests.simulator.run import Violation, simulate
 from zbc_apps.host import banking
 from zbc_apps.ledger import continuity, directory
 

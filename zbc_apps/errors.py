@@ -1,9 +1,11 @@
 """Every error that the module raises on purpose. Codes are stable; messages are for people."""
 
+import logging
 import reprlib
 from enum import StrEnum, auto
 
-from zbc_apps import log
+log = logging.getLogger("zbc_apps")
+log.addHandler(logging.NullHandler())  # silent until the program configures logging
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 90

@@ -1,14 +1,11 @@
 """The public surface beyond the host's API: what wallets, explorers, devnets and tests need."""
 
 from zbc_apps.analysis.fairness import FairnessJson, fairness
+from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.analysis.stats import StatsJson, bet_stats
-from zbc_apps.conformance.receipts import Verified, verify_receipt
-from zbc_apps.crypto.signatures import Signer
-from zbc_apps.devnet.signing import Producer, sign_bet
-from zbc_apps.devnet.transfers import sign_transfer
-from zbc_apps.formats.chain_files import chain_lines
-from zbc_apps.formats.payload import Payload, parse_payload, transaction_payload
-from zbc_apps.formats.replies import (
+from zbc_apps.chain.chain_files import chain_lines
+from zbc_apps.chain.payload import Payload, parse_payload, transaction_payload
+from zbc_apps.chain.replies import (
     AuditJson,
     BetJson,
     CoverageJson,
@@ -20,11 +17,14 @@ from zbc_apps.formats.replies import (
     pools_json,
     quote_json,
 )
-from zbc_apps.odds.exact import OddsJson, bet_names, bet_odds
-from zbc_apps.primitives.amounts import format_amount, format_token, parse_amount
-from zbc_apps.primitives.dates import format_time, parse_day
+from zbc_apps.chain.signing import Producer, sign_bet
+from zbc_apps.chain.verify import Verified, verify_receipt
+from zbc_apps.node.transfers import sign_transfer
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address, parse_address
+from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
+from zbc_apps.wire.dates import format_time, parse_day
+from zbc_apps.wire.signatures import Signer
 
 __all__ = [
     "AccountType",

@@ -10,8 +10,8 @@ from zbc_apps.analysis.bookkeeper import Bookkeeper
 from zbc_apps.analysis.books import Books
 from zbc_apps.analysis.stats import stats_json
 from zbc_apps.analysis.trend import Trend
-from zbc_apps.primitives.amounts import COIN
 from zbc_apps.tools import bet_stats
+from zbc_apps.wire.amounts import COIN
 
 
 def level(books, reader):

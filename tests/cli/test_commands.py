@@ -9,11 +9,11 @@ import pytest
 from tests.commands import finish, start
 from tests.kit import ALICE, ALICE_NODE, FEE, GENESIS_HASH, NOW, POOL, Chain, app_id, bet, genesis
 from zbc_apps import ZBC, Module
+from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.cli.exports import spreadsheet_cell
 from zbc_apps.cli.main import COMMANDS
-from zbc_apps.formats.payload import transaction_payload
-from zbc_apps.primitives.amounts import COIN
-from zbc_apps.primitives.hashes import sha3
+from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.hashes import sha3
 
 KEY = sha3(b"alice").hex()
 

@@ -4,11 +4,11 @@ import pytest
 
 from tests.kit import ALICE, ALICE_NODE, FEE, HOUSE, POOL, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import ZBC, Deposit, EventKind
-from zbc_apps.devnet.signing import Producer
-from zbc_apps.primitives.amounts import COIN
-from zbc_apps.primitives.hashes import sha3
-from zbc_apps.primitives.integers import MAX
+from zbc_apps.chain.signing import Producer
 from zbc_apps.protocol.words import parse_ticket
+from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.integers import MAX
 
 
 def is_sound(chain):

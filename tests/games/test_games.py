@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from tests import model
 from zbc_apps import InputError
+from zbc_apps.analysis.odds import Odds
 from zbc_apps.games.andar_bahar import BOOST_DRAWS, RACES, deal
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, ZOOBC_GAMES
 from zbc_apps.games.crash import crash_point
 from zbc_apps.games.draw import WORDS, splitmix64, splitmix64_in_lanes
 from zbc_apps.games.tickets import read_ticket
-from zbc_apps.odds.exact import Odds
 from zbc_apps.protocol.words import parse_ticket
 
 WORD = st.integers(0, WORDS - 1)

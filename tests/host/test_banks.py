@@ -9,10 +9,10 @@ from tests.banks import Crash, DictBank, NumberedBank
 from tests.commands import code_block
 from tests.kit import ALICE, BOB, FEE, POOL, RIVAL, Chain, bet
 from zbc_apps import ZBC, InputError, Module, Step
-from zbc_apps.formats.chain_files import write_chain
+from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.ledger import schema, steps
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.primitives.amounts import COIN
+from zbc_apps.wire.amounts import COIN
 
 CHARGE = {(ALICE.account, ZBC): -COIN - FEE}
 

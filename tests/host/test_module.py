@@ -23,8 +23,8 @@ from zbc_apps import (
     read_genesis,
     tools,
 )
-from zbc_apps.crypto.curve25519 import Ed25519
-from zbc_apps.primitives.amounts import COIN
+from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.curve25519 import Ed25519
 
 
 def test_a_draft_takes_the_same_steps_as_a_whole_block(generated):

@@ -11,8 +11,8 @@ import pytest
 
 from tests.commands import PROJECT, dump, unpack
 from zbc_apps import Module, read_blocks
-from zbc_apps.devnet.directory import open_devnet
 from zbc_apps.ledger import schema
+from zbc_apps.node.directory import open_devnet
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"
 CHAIN = FIXTURES / "chain.jsonl.gz"

@@ -12,8 +12,8 @@ from tests.kit import ALICE_NODE, NOW, RIVAL, Chain, app_id, bet, genesis, twins
 from zbc_apps import InputError, InvalidBlock, Module, NoOp, NotFound, Refused, read_blocks, read_genesis
 from zbc_apps.consensus import validator
 from zbc_apps.ledger import schema
-from zbc_apps.primitives.amounts import COIN
 from zbc_apps.tools import verify_receipt
+from zbc_apps.wire.amounts import COIN
 
 DEPTH = 5
 

@@ -19,7 +19,7 @@ from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.records import Debt, HeightRange, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer
-from zbc_apps.primitives.integers import MAX, MIN
+from zbc_apps.wire.integers import MAX, MIN
 
 I64, TOTAL, BYTES = st.integers(MIN, MAX), st.integers(-(2**90), 2**90), st.binary(max_size=40)
 RECORDS = {

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from zbc_apps import log
 from zbc_apps.analysis.books import Books
 from zbc_apps.analysis.fairness import FairnessJson
-from zbc_apps.errors import AppsError, InputError, NotFound
+from zbc_apps.errors import AppsError, InputError, NotFound, log
 from zbc_apps.host.module import Module
 
 _POLL_SECONDS = 1.0

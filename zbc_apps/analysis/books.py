@@ -8,10 +8,10 @@ from zbc_apps.analysis.fairness import Fairness
 from zbc_apps.analysis.stats import KEYS, Totals
 from zbc_apps.analysis.trend import Span, Trend
 from zbc_apps.errors import NotFound
-from zbc_apps.primitives.amounts import ZBC
+from zbc_apps.host.bets import Bet
+from zbc_apps.host.reader import Reader
 from zbc_apps.protocol.events import EventKind
-from zbc_apps.queries.bets import Bet
-from zbc_apps.queries.reader import Reader
+from zbc_apps.wire.amounts import ZBC
 
 _MOST_BETS_REMEMBERED = 50_000
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from zbc_apps.analysis.stats import odds_of
-from zbc_apps.queries.bets import Bet
+from zbc_apps.host.bets import Bet
 
 HIDDEN_SHARES = (0.1, 0.25, 0.45, 0.7, 0.9, 0.99)
 """The strengths: what share of the lost draws a producer withholds. The last also fits one who knows the seed."""

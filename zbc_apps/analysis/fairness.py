@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 from zbc_apps.analysis.evidence import HIDDEN_SHARES, chance_of_a_loss, log_ratios
 from zbc_apps.analysis.stats import Totals
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
-from zbc_apps.queries.bets import Bet
+from zbc_apps.host.bets import Bet
 
 FALSE_ALARM_RATE = 0.01
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NotRequired, TypedDict, cast
 
+from zbc_apps.analysis.odds import Z_95, Odds
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.odds.exact import Z_95, Odds
-from zbc_apps.primitives.dates import DAY, format_day
+from zbc_apps.host.bets import Bet
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.queries.bets import Bet
+from zbc_apps.wire.dates import DAY, format_day
 
 _SCALE = 10**30
 """Expectations are summed as integers on this scale, so that a sum is the same in any order."""

@@ -3,8 +3,8 @@
 from collections import deque
 from typing import NamedTuple
 
+from zbc_apps.host.history import PoolPoint
 from zbc_apps.protocol.events import EventKind
-from zbc_apps.queries.history import PoolPoint
 
 _MOST_SPANS = 400
 _SIGNS = {EventKind.DEPOSIT: (1, 0), EventKind.STAKE: (1, 0), EventKind.DRAWN: (0, 1), EventKind.PAID: (-1, -1)}

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import click
 
 from zbc_apps.analysis.stats import KEYS
+from zbc_apps.chain.replies import AnyJson
 from zbc_apps.cli.exports import write_csv
 from zbc_apps.cli.listing import pruning_note, selection_options
 from zbc_apps.cli.nodes import Node, Selection, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table, wants_json, warn
-from zbc_apps.formats.replies import AnyJson
-from zbc_apps.primitives.amounts import format_amount, format_token
 from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import format_amount, format_token
 
 _AMOUNTS = ("staked", "won", "profit", "expected_profit")
 

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
+from zbc_apps.chain.chain_files import ChainReader
+from zbc_apps.chain.replies import AnyJson, CoverageJson, Json
 from zbc_apps.errors import AppsError, ErrorCode, InputError, LedgerBusy, NotFound, Refused, quoted
-from zbc_apps.formats.chain_files import ChainReader
-from zbc_apps.formats.replies import AnyJson, CoverageJson, Json
+from zbc_apps.host.receipt_types import Receipt
 from zbc_apps.ledger.snapshot import SnapshotInfo, relay_snapshot
-from zbc_apps.primitives.limits import choose
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.queries.receipt_types import Receipt
+from zbc_apps.wire.limits import choose
 
 _TIMEOUT_SECONDS = 30
 _LARGEST_ANSWER = 2**29

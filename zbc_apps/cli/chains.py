@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json
-from zbc_apps.devnet.cheating import CheatingChainGenerator
-from zbc_apps.devnet.generate import ChainGenerator
 from zbc_apps.errors import InputError
-from zbc_apps.formats.chain_files import write_chain
-from zbc_apps.primitives.limits import BLOCK_ITEMS
+from zbc_apps.node.cheating import CheatingChainGenerator
+from zbc_apps.node.generate import ChainGenerator
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.address import format_address
+from zbc_apps.wire.limits import BLOCK_ITEMS
 
 
 @click.command()

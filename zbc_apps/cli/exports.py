@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import click
 
+from zbc_apps.chain.failures import error_json
+from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
 from zbc_apps.errors import AppsError, InputError
-from zbc_apps.formats.failures import error_json
-from zbc_apps.formats.replies import BET_COLUMNS, AnyJson
 
 _SPREADSHEET_DIGITS = 15
 _SIGNED_AMOUNTS = ("profit", "expected_profit")

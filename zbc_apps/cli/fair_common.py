@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import click
 
+from zbc_apps.chain.replies import Json
 from zbc_apps.errors import InputError
 from zbc_apps.fair.seeds import Seed, tidy_seed
 from zbc_apps.fair.verdict import Verdict
-from zbc_apps.formats.replies import Json
 
 MOST_ROWS_SHOWN = 50
 

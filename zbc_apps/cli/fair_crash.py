@@ -8,6 +8,9 @@ from itertools import islice
 
 import click
 
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.tables import read_rows
 from zbc_apps.cli import fair_common as common
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, table
@@ -20,9 +23,6 @@ from zbc_apps.fair.hash_chain import LINKS, Link, earlier_hashes, links_to
 from zbc_apps.fair.history import ROLES, Game, History, read_history
 from zbc_apps.fair.seeds import tidy_hash_text
 from zbc_apps.fair.verdict import Finding
-from zbc_apps.formats.parsed import located
-from zbc_apps.formats.replies import Json
-from zbc_apps.formats.tables import read_rows
 from zbc_apps.games.game import hundredths
 
 _HASHES_PER_WRITE = 10_000

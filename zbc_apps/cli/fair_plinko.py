@@ -5,6 +5,9 @@ from collections.abc import Mapping
 
 import click
 
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.tables import read_rows
 from zbc_apps.cli import fair_common as common
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, reporting, table
@@ -12,9 +15,6 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.plinko import PLINKO_SCHEMES, Drop, check_risk, draw_path, drop, seed_for
 from zbc_apps.fair.plinko_bets import ROLES, check_bets, index_seeds, read_bets
 from zbc_apps.fair.seeds import tidy_seed
-from zbc_apps.formats.parsed import located
-from zbc_apps.formats.replies import Json
-from zbc_apps.formats.tables import read_rows
 from zbc_apps.games.game import hundredths
 
 _MOST_NONCES = 100_000

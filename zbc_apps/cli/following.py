@@ -4,13 +4,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from zbc_apps.chain.chain_files import read_genesis
+from zbc_apps.chain.follow import follow
+from zbc_apps.chain.replay import Replay
 from zbc_apps.cli.hosting import needing_the_server, until_signalled
 from zbc_apps.cli.output import wants_json, warn
-from zbc_apps.formats.chain_files import read_genesis
 from zbc_apps.host.module import Module
-from zbc_apps.primitives.limits import choose
-from zbc_apps.replay.follow import follow
-from zbc_apps.replay.run import Replay
+from zbc_apps.wire.limits import choose
 
 
 def keep_up(run: Replay, chain: str, limits: bool, stop: threading.Event) -> None:
@@ -26,8 +26,8 @@ def running(module: Module, host: str, port: int | None, other_names: Sequence[s
         stop = stack.enter_context(until_signalled())
         if port is not None:
             with needing_the_server():
-                from zbc_apps.devnet.node import Node
-                from zbc_apps.server.run import listening, serving
+                from zbc_apps.node.devnet import Node
+                from zbc_apps.node.serving import listening, serving
             listener = stack.enter_context(listening(host, port, other_names))
             stack.enter_context(serving(Node(module), listener, stop))
             banner = f"Following the chain, and serving it read-only on {listener.url}"

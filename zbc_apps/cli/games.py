@@ -3,10 +3,10 @@
 import click
 
 from zbc_apps.cli.output import Report, labelled, reporting, show, table, wants_json
-from zbc_apps.conformance.game_check import CHECKS, check_game
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games, game_named, installed
 from zbc_apps.games.fingerprint import fingerprint
+from zbc_apps.interop.game_check import CHECKS, check_game
 
 
 @click.group(invoke_without_command=True)

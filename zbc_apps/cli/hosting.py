@@ -10,13 +10,13 @@ from pathlib import Path
 
 import click
 
+from zbc_apps.chain.chain_files import read_genesis
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Command, ledger_option
 from zbc_apps.errors import InputError
-from zbc_apps.formats.chain_files import read_genesis
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
-from zbc_apps.pipe.streams import Pipe
+from zbc_apps.interop.pipe import Pipe
 
 
 @click.command()
@@ -59,9 +59,9 @@ def serve(
     if not (read_only or isinstance(db, str)):
         raise InputError("a host's database can only be explored: --prefix goes with --read-only")
     with needing_the_server():
-        from zbc_apps.devnet.directory import open_devnet, open_with_bank
-        from zbc_apps.devnet.node import Node
-        from zbc_apps.server import run
+        from zbc_apps.node import serving as run
+        from zbc_apps.node.devnet import Node
+        from zbc_apps.node.directory import open_devnet, open_with_bank
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import click
 
+from zbc_apps.chain import values
+from zbc_apps.chain.atomic import replacing
+from zbc_apps.chain.chain_files import write_chain
+from zbc_apps.chain.chain_records import read_rules, read_upgrade
+from zbc_apps.chain.importing import NodeChain
+from zbc_apps.chain.node_deposits import read_deposits
+from zbc_apps.chain.node_tables import NodeTables
+from zbc_apps.chain.stream import parse_json
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json, warn
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.formats import values
-from zbc_apps.formats.atomic import replacing
-from zbc_apps.formats.chain_files import write_chain
-from zbc_apps.formats.chain_records import read_rules, read_upgrade
-from zbc_apps.formats.stream import parse_json
-from zbc_apps.importer.chain import NodeChain
-from zbc_apps.importer.deposits import read_deposits
-from zbc_apps.importer.tables import NodeTables
-from zbc_apps.primitives.amounts import ZBC, parse_amount
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.parameters import Rules, Upgrade
+from zbc_apps.wire.amounts import ZBC, parse_amount
 
 _MOST_NAMED = 20
 _WARNINGS = {

@@ -2,15 +2,15 @@
 
 import click
 
-from zbc_apps.audit.findings import INVARIANTS
+from zbc_apps.chain.atomic import replacing
+from zbc_apps.chain.chain_files import read_genesis
+from zbc_apps.chain.replies import coverage_json, tip_json
+from zbc_apps.chain.source import open_stream
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_option, ledger_or_api_options, open_with_any_bank
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.formats.atomic import replacing
-from zbc_apps.formats.chain_files import read_genesis
-from zbc_apps.formats.replies import coverage_json, tip_json
-from zbc_apps.formats.source import open_stream
+from zbc_apps.host.audit_findings import INVARIANTS
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.snapshot import SnapshotInfo

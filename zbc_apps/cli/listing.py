@@ -11,16 +11,16 @@ from typing import Any, TextIO
 
 import click
 
+from zbc_apps.chain.atomic import replacing
+from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
 from zbc_apps.cli import exports, options
 from zbc_apps.cli.nodes import Command, Node, Selection, ledger_or_api_options
 from zbc_apps.cli.output import Report, printable, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError
-from zbc_apps.formats.atomic import replacing
-from zbc_apps.formats.replies import BET_COLUMNS, AnyJson
-from zbc_apps.primitives.amounts import format_amount, format_token
-from zbc_apps.primitives.dates import DAY
-from zbc_apps.primitives.integers import MAX
-from zbc_apps.queries.bets import Status
+from zbc_apps.host.bets import Status
+from zbc_apps.wire.amounts import format_amount, format_token
+from zbc_apps.wire.dates import DAY
+from zbc_apps.wire.integers import MAX
 
 _ROWS_PER_TABLE = 1000
 _FORMS = ("table", "jsonl", "csv", "parquet")

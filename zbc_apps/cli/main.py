@@ -3,6 +3,7 @@
 import gc
 import importlib
 import keyword
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -73,8 +74,6 @@ class _LazyGroup(click.Group):
 def commands(log_level: str | None) -> None:
     """Solo bets on the ZooBC blockchain: replay them, check them and price them."""
     if log_level:
-        import logging  # see `zbc_apps.log`
-
         logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
 
 

@@ -8,18 +8,18 @@ from typing import Any, BinaryIO, Protocol, TypedDict
 
 import click
 
+from zbc_apps.chain import values
+from zbc_apps.chain.replies import AnyJson, Json, audit_json, bet_json, coverage_json, pools_json, quote_json
 from zbc_apps.cli import options
 from zbc_apps.cli.output import progress
 from zbc_apps.errors import InputError
-from zbc_apps.formats import values
-from zbc_apps.formats.replies import AnyJson, Json, audit_json, bet_json, coverage_json, pools_json, quote_json
+from zbc_apps.host.bets import Bet
 from zbc_apps.host.location import HostDirectory, Location
 from zbc_apps.host.module import Module
+from zbc_apps.host.receipt_types import Receipt
 from zbc_apps.ledger.snapshot import SnapshotInfo
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.queries.bets import Bet
-from zbc_apps.queries.receipt_types import Receipt
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -113,7 +113,7 @@ class StoppedNode:
 
 def open_with_any_bank(location: Location) -> Module:
     """A devnet's balances are beside its ledger, so a command can act as its host. It closes with the command."""
-    from zbc_apps.devnet.directory import open_with_bank
+    from zbc_apps.node.directory import open_with_bank
 
     context = click.get_current_context()
     if isinstance(location, str):

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
+from zbc_apps.analysis.odds import Odds
+from zbc_apps.analysis.pasted import plinko_table_odds
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.source import read_text
 from zbc_apps.cli.output import Report, bar, labelled, reporting, table
 from zbc_apps.errors import InputError
 from zbc_apps.fair.crash_schemes import SCHEMES, find_scheme
-from zbc_apps.formats.replies import Json
-from zbc_apps.formats.source import read_text
 from zbc_apps.games.catalogue import all_games
 from zbc_apps.games.game import Chance, Game, hundredths
-from zbc_apps.odds.exact import Odds
-from zbc_apps.odds.pasted import plinko_table_odds
 from zbc_apps.protocol.words import find_game, is_a_games_name, parse_ticket
 
 _MOST_ROWS = 40
@@ -78,7 +78,7 @@ def _bet_report(price: Odds, plays: int | None) -> Report:
     ]
     lines += ["", *table([("Outcome", "Pays", "Probability", "", "Return", ""), *rows], "<>>>><")]
     if plays is not None:
-        from zbc_apps.odds.session import session_odds  # NumPy is slow to load
+        from zbc_apps.analysis.session import session_odds  # NumPy is slow to load
 
         summary["session"] = session_odds(price, plays)
         lines += ["", *_session_lines(summary["session"])]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import click
 
+from zbc_apps.chain.failures import error_json
 from zbc_apps.cli.streams import discard_stream
 from zbc_apps.errors import AppsError
-from zbc_apps.formats.failures import error_json
 
 _BAR_WIDTH = 30
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import click
 
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.payload import parse_payload, read_transaction
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.source import read_text
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.cli.story import tell_story
 from zbc_apps.errors import ErrorCode
-from zbc_apps.formats.parsed import located
-from zbc_apps.formats.payload import parse_payload, read_transaction
-from zbc_apps.formats.replies import Json
-from zbc_apps.formats.source import read_text
-from zbc_apps.primitives.amounts import format_amount, format_token, parse_amount
+from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 
 
 @click.command()

@@ -10,6 +10,16 @@ from typing import BinaryIO
 
 import click
 
+from zbc_apps.chain.ahead import CheckAhead
+from zbc_apps.chain.atomic import open_for_writing
+from zbc_apps.chain.chain_files import ChainReader
+from zbc_apps.chain.committer import OnCommit
+from zbc_apps.chain.noops import NoOpCount
+from zbc_apps.chain.recorded import Divergence, Recording
+from zbc_apps.chain.replay import Replay
+from zbc_apps.chain.replies import pools_json
+from zbc_apps.chain.source import Source
+from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
 from zbc_apps.cli.following import keep_up, running
 from zbc_apps.cli.hosting import address_options
@@ -17,25 +27,15 @@ from zbc_apps.cli.nodes import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table
 from zbc_apps.cli.queries import pool_lines, pool_warnings
 from zbc_apps.cli.story import tell_story
-from zbc_apps.conformance.recorded import Divergence, Recording
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.formats.atomic import open_for_writing
-from zbc_apps.formats.chain_files import ChainReader
-from zbc_apps.formats.replies import pools_json
-from zbc_apps.formats.source import Source
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module, ledger_of
 from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.pruning import check_keep
-from zbc_apps.primitives import limits
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
-from zbc_apps.replay.ahead import CheckAhead
-from zbc_apps.replay.committer import OnCommit
-from zbc_apps.replay.noops import NoOpCount
-from zbc_apps.replay.run import Replay
-from zbc_apps.replay.workers import collect_garbage_rarely
+from zbc_apps.wire import limits
 
 _SMALL_FILE = 2**17
 """Below this size, workers take longer to start than they save."""

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import click
 
+from zbc_apps.analysis.risk import MixEntry, Scenario, assess_risk
+from zbc_apps.analysis.simulation import CEILING
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, table
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.odds.risk import MixEntry, Scenario, assess_risk
-from zbc_apps.odds.simulation import CEILING
-from zbc_apps.primitives.amounts import COIN, format_amount, parse_amount
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
+from zbc_apps.wire.amounts import COIN, format_amount, parse_amount
 
 _DEFAULTS = Rules()
 _DEFAULT_MIX = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")

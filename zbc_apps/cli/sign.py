@@ -7,31 +7,31 @@ from typing import NamedTuple, cast
 
 import click
 
+from zbc_apps.chain import values
+from zbc_apps.chain.chain_files import read_genesis
+from zbc_apps.chain.chain_records import read_rules
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.payload import transaction_payload
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.signing import sign_bet
+from zbc_apps.chain.source import read_text
+from zbc_apps.chain.values import Fields
 from zbc_apps.cli import options
 from zbc_apps.cli.api import Api
 from zbc_apps.cli.nodes import ledger_option
 from zbc_apps.cli.output import Report, reporting
 from zbc_apps.cli.story import tell_story
-from zbc_apps.crypto.signatures import Signer, scheme_of
-from zbc_apps.devnet.signing import sign_bet
 from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, Refused
-from zbc_apps.formats import values
-from zbc_apps.formats.chain_files import read_genesis
-from zbc_apps.formats.chain_records import read_rules
-from zbc_apps.formats.parsed import located
-from zbc_apps.formats.payload import transaction_payload
-from zbc_apps.formats.replies import Json
-from zbc_apps.formats.source import read_text
-from zbc_apps.formats.values import Fields
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
-from zbc_apps.primitives.amounts import parse_amount
-from zbc_apps.primitives.hashes import sha3
-from zbc_apps.primitives.integers import MAX
+from zbc_apps.host.receipt_types import Receipt
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.queries.receipt_types import Receipt
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import parse_amount
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.signatures import Signer, scheme_of
 from zbc_apps.wire.transaction import transaction_id
 
 _ACCOUNT_TYPES = {kind.name.lower().replace("_", "-"): kind for kind in AccountType if scheme_of(kind)}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from zbc_apps.cli.output import labelled, table
-from zbc_apps.primitives.amounts import format_amount, format_token
-from zbc_apps.queries.receipt_types import DrawSteps, Receipt
+from zbc_apps.host.receipt_types import DrawSteps, Receipt
+from zbc_apps.wire.amounts import format_amount, format_token
 
 _HEADLINES = {
     "pending": "waiting for its draw",

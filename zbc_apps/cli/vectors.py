@@ -7,10 +7,13 @@ from xml.etree import ElementTree
 
 import click
 
+from zbc_apps.chain.atomic import replacing
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, printable, progress, reporting
-from zbc_apps.conformance.peer import Peer
-from zbc_apps.conformance.vectors import (
+from zbc_apps.errors import VerificationFailed
+from zbc_apps.interop.compute import KINDS
+from zbc_apps.interop.peer import Peer
+from zbc_apps.interop.vectors import (
     Case,
     Skipped,
     connect_here,
@@ -20,9 +23,6 @@ from zbc_apps.conformance.vectors import (
     run_case,
     shipped_vectors,
 )
-from zbc_apps.errors import VerificationFailed
-from zbc_apps.formats.atomic import replacing
-from zbc_apps.pipe.compute import KINDS
 
 Result = tuple[Case, str | Skipped | None]
 

@@ -2,18 +2,18 @@
 
 import click
 
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.stream import only_record, read_file
+from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.cli.story import draw_rows, plays_table, tell_story
-from zbc_apps.conformance.receipts import verify_receipt
 from zbc_apps.errors import InputError
-from zbc_apps.formats.parsed import located
-from zbc_apps.formats.stream import only_record, read_file
-from zbc_apps.primitives.amounts import format_amount, parse_amount
-from zbc_apps.primitives.integers import check_integer
+from zbc_apps.host.receipts import draw_steps
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.queries.receipts import draw_steps
+from zbc_apps.wire.amounts import format_amount, parse_amount
+from zbc_apps.wire.integers import check_integer
 
 
 @click.command()

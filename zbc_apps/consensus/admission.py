@@ -5,9 +5,9 @@ from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection
 from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.ledger import schema
-from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
+from zbc_apps.wire.integers import MAX
 
 
 def admit(context: Context, transaction: bytes, inspection: Inspection, now: int) -> tuple[Candidate, Ticket]:

@@ -5,8 +5,8 @@ from zbc_apps.ledger import schema
 from zbc_apps.ledger.debt_order import DebtOrder
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import SealedBlock
-from zbc_apps.primitives.hashes import sha3
 from zbc_apps.protocol.events import pack_events
+from zbc_apps.wire.hashes import sha3
 
 
 def next_root(previous_root: bytes, height: int, block_hash: bytes, packed_events: bytes) -> bytes:

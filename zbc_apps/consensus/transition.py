@@ -7,17 +7,17 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import draw_due_bets, pay_winners
 from zbc_apps.consensus.root import seal
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, judge
-from zbc_apps.crypto import vrf
 from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
-from zbc_apps.primitives.amounts import ZBC
-from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire import vrf
+from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.integers import MAX
 
 SeedCheck = Callable[[Header, bytes], bool]
 """Given a header and the previous seed, it says whether the new seed is proved."""

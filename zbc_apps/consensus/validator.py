@@ -10,18 +10,18 @@ from enum import Enum
 from typing import Final, NamedTuple
 
 from zbc_apps.consensus.context import Context
-from zbc_apps.crypto.signatures import verify_signature
 from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.games.game import Wager
 from zbc_apps.games.tickets import Ticket, read_ticket
-from zbc_apps.primitives.amounts import ZBC
-from zbc_apps.primitives.hashes import sha3
-from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
+from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.create_app import CREATE_APP_PREFIX, parse_create_app
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.signatures import verify_signature
 from zbc_apps.wire.transaction import MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
 
 CLOCK_DRIFT = 3600

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from zbc_apps.chain.table_rows import Row
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.cells import is_blank
-from zbc_apps.formats.table_rows import Row
 
 Named = Mapping[str, str]
 """The user's `--column` options: a heading or a position, by role."""

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
+from zbc_apps.chain.table_rows import Row
+from zbc_apps.chain.tables import evened
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.cells import Readings, hash_in, is_blank, is_total, readings, whole_number
 from zbc_apps.fair.columns import Column, Named, check_roles, choose, columns_of
-from zbc_apps.formats.table_rows import Row
-from zbc_apps.formats.tables import evened
 
 ROLES = ("hash", "game", "result")
 

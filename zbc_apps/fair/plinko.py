@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.plinko_tables import RISKS, ROWS, pay_table
 from zbc_apps.fair.seeds import Form, Seed, committed_seed, encode_text, seed_stream, spellings
-from zbc_apps.primitives.integers import check_integer
+from zbc_apps.wire.integers import check_integer
 
 _OTHER_RISK_NAMES = {"easy": "low", "hard": "high"}
 

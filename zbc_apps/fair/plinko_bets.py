@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from zbc_apps.chain.table_rows import Row
+from zbc_apps.chain.tables import evened
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.cells import hash_in, is_blank, is_total, readings, shows, whole_number
 from zbc_apps.fair.columns import Column, Named, check_roles, choose, columns_of, words_of
 from zbc_apps.fair.plinko import PLINKO_SCHEMES, Drop, drop
 from zbc_apps.fair.seeds import Seed, spellings, tidy_hash_text
 from zbc_apps.fair.verdict import Finding, Verdict
-from zbc_apps.formats.table_rows import Row
-from zbc_apps.formats.tables import evened
 from zbc_apps.games.game import hundredths
 
 _NOT_THIS_BETS = r"next|prev|\bnew\b|comput|calc|expect|local|verif|count"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from zbc_apps.chain import values
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.formats import values
-from zbc_apps.primitives.hashes import sha256
+from zbc_apps.wire.hashes import sha256
 
 Form = Literal["text", "bytes"]
 """Whether a commitment hashes the seed's characters, or the bytes that its hex digits spell."""

@@ -16,11 +16,11 @@ from zbc_apps.ledger.bank import BalanceChanges
 from zbc_apps.ledger.funds import HostFunds
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.primitives.integers import check_integer
-from zbc_apps.primitives.limits import check_bet_size
 from zbc_apps.protocol.blocks import Header, check_bytes
 from zbc_apps.protocol.events import Event
 from zbc_apps.wire.accounts import check_account
+from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.limits import check_bet_size
 
 _Phase = Literal["open", "ended", "committed", "dropped"]
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 from zbc_apps.consensus.validator import Candidate, Inspection, inspect, is_signed_for, trust_signature
-from zbc_apps.primitives.hashes import sha3
 from zbc_apps.protocol.blocks import check_bytes
+from zbc_apps.wire.hashes import sha3
 
 _REMEMBERED = 100_000
 _FEWEST_FOR_A_THREAD = 16

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from zbc_apps.queries.quotes import PoolStatus
+from zbc_apps.host.quotes import PoolStatus
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,16 +5,17 @@ from contextlib import nullcontext, suppress
 from functools import cache, partial
 from typing import BinaryIO, Self, TypeVar
 
-from zbc_apps.audit.findings import Audit
 from zbc_apps.consensus import transition
 from zbc_apps.consensus.admission import admit
 from zbc_apps.consensus.context import Context
 from zbc_apps.errors import InputError, Refused
+from zbc_apps.host.audit_findings import Audit
 from zbc_apps.host.banking import AnyBank
 from zbc_apps.host.draft import Admitted, BlockResult, Draft, admit_to, block_result
 from zbc_apps.host.inspector import Inspector
 from zbc_apps.host.location import Location, new_store, open_ledger
 from zbc_apps.host.metrics import Metrics
+from zbc_apps.host.reader import Reader, Tip
 from zbc_apps.host.writer import Writer
 from zbc_apps.ledger import schema, steps
 from zbc_apps.ledger.bank import BalanceChanges, Step
@@ -22,11 +23,10 @@ from zbc_apps.ledger.pool_ledger import PoolLedger
 from zbc_apps.ledger.pruning import check_keep
 from zbc_apps.ledger.snapshot import SnapshotInfo, import_snapshot
 from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.primitives.integers import check_integer
-from zbc_apps.primitives.limits import BET_BYTES, BLOCK_ITEMS, RECORD_BYTES, choose
 from zbc_apps.protocol.blocks import Block, Deposit, Header, check_bytes
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.queries.reader import Reader, Tip
+from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.limits import BET_BYTES, BLOCK_ITEMS, RECORD_BYTES, choose
 
 Result = TypeVar("Result")
 
@@ -193,7 +193,7 @@ class Module:
 
     def audit(self, on_block: Callable[[], None] = lambda: None) -> Audit:
         """Recompute every invariant at the last committed block. Blocks may go on being applied meanwhile."""
-        from zbc_apps.audit.invariants import audit  # most programs never need it
+        from zbc_apps.host.audit import audit  # most programs never need it
 
         return audit(self._ledger.state(), self.genesis, on_block)
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 
-from zbc_apps import log
-from zbc_apps.errors import InvalidBlock
+from zbc_apps.errors import InvalidBlock, log
 from zbc_apps.ledger.journal import Settled
 from zbc_apps.protocol.events import EventKind
 

@@ -4,8 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from zbc_apps import log
-from zbc_apps.errors import AppsError, InputError, StorageError
+from zbc_apps.errors import AppsError, InputError, StorageError, log
 from zbc_apps.ledger.binding import error_classes
 
 # LevelDB reports a table that is missing or cut short as an I/O error.

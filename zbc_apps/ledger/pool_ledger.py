@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from zbc_apps import log
-from zbc_apps.errors import InputError, NotFound, StorageError
+from zbc_apps.errors import InputError, NotFound, StorageError, log
 from zbc_apps.ledger import continuity, schema
 from zbc_apps.ledger.activity import Activity
 from zbc_apps.ledger.journal import Journal, Settled

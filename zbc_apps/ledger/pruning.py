@@ -11,10 +11,10 @@ from zbc_apps.errors import InputError
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.journal import Journal
 from zbc_apps.ledger.records import Horizon, KeptBet, Repeatable
-from zbc_apps.primitives.hashes import sha3
-from zbc_apps.primitives.integers import check_integer
 from zbc_apps.protocol.events import Draws
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.transaction import Head, parse_head
 
 BLOCKS_PER_COMMIT = 4

@@ -14,9 +14,9 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Changes, Store, scan_all
 from zbc_apps.ledger.stored_genesis import dump_for_digest, oldest_format
 from zbc_apps.ledger.tables import Table
-from zbc_apps.primitives.limits import USUAL, Limits, choose, liftable
-from zbc_apps.primitives.packed import check_packed
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.limits import USUAL, Limits, choose, liftable
+from zbc_apps.wire.packed import check_packed
 
 MAGIC = b"zbc-apps snapshot\n"
 SNAPSHOT_VERSION = 2

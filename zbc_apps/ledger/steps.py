@@ -6,7 +6,7 @@ from zbc_apps.ledger.bank import BalanceChanges, Step, as_rows, from_rows
 from zbc_apps.ledger.journal import Journal
 from zbc_apps.ledger.records import StoredStep
 from zbc_apps.ledger.state import State
-from zbc_apps.primitives.integers import check_integer
+from zbc_apps.wire.integers import check_integer
 
 STEPS_KEPT = 1000
 

@@ -11,9 +11,9 @@ from zbc_apps.ledger.records import Debt, Exposure, OpenBet, Pool, Sighting, Win
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
-from zbc_apps.primitives.hashes import sha3
-from zbc_apps.primitives.integers import MAX
 from zbc_apps.protocol.events import Event
+from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.integers import MAX
 
 Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
 

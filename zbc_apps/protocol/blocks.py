@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zbc_apps.errors import InputError
-from zbc_apps.primitives.integers import check_integer
 from zbc_apps.wire.accounts import check_account
+from zbc_apps.wire.integers import check_integer
 
 
 def check_bytes(name: str, value: object, *sizes: int) -> None:

@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 
 from zbc_apps.errors import InputError
 from zbc_apps.games.fingerprint import require_game
-from zbc_apps.primitives.frozen import FrozenDict
-from zbc_apps.primitives.integers import MAX, check_integer
 from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import check_account
+from zbc_apps.wire.frozen import FrozenDict
+from zbc_apps.wire.integers import MAX, check_integer
 
 HIGHEST_START = 2**62
 """Leaves room for every later height to fit in 64 bits."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, EXTRA_GAMES, ZOOBC_GAMES
-from zbc_apps.primitives.frozen import FrozenDict
-from zbc_apps.primitives.integers import check_integer
 from zbc_apps.protocol.envelopes import ENVELOPES
+from zbc_apps.wire.frozen import FrozenDict
+from zbc_apps.wire.integers import check_integer
 
 LONGEST_DELAY = 1_000_000
 UPGRADABLE = ("cap_basis_points", "envelope", "min_fee", "extra_games", "loss_limit_basis_points", "plugin_games")

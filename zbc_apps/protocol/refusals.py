@@ -4,11 +4,11 @@
 
 from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.games.catalogue import game_named
-from zbc_apps.primitives.amounts import format_amount, format_token
-from zbc_apps.primitives.dates import format_time
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
+from zbc_apps.wire.amounts import format_amount, format_token
 from zbc_apps.wire.create_app import parse_create_app
+from zbc_apps.wire.dates import format_time
 from zbc_apps.wire.transaction import parse_transaction
 
 NOOP_REASONS = {

@@ -10,8 +10,8 @@ import base58
 from bech32m import codecs as bech32
 
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.primitives.hashes import blake2b, keccak, sha3
 from zbc_apps.wire.accounts import AccountType, check_account, is_account, split_account
+from zbc_apps.wire.hashes import blake2b, keccak, sha3
 
 _LONGEST_TEXT = 256  # base58 takes quadratic time
 _ZOOBC_PREFIXES = {"ZBC": AccountType.ZBC, "ZNK": AccountType.ZBC, "ZBS": AccountType.DATASET}

@@ -4,8 +4,8 @@ import struct
 from typing import NamedTuple
 
 from zbc_apps.errors import ErrorCode, InputError
-from zbc_apps.primitives.hashes import sha3
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT
+from zbc_apps.wire.hashes import sha3
 
 DEFAULT_EXPIRY = 3600
 LONGEST_EXPIRY = 86400

@@ -1,1 +1,0 @@
-"""Maintainers' scripts; the Makefile runs them."""

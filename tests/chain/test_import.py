@@ -1,0 +1,139 @@
+import base64
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.commands import read_lines, write_lines
+from tests.kit import ALICE, HOUSE_KEY, Chain, app, bet, signed
+from tests.node_tables import dump_tables, import_options, write_tables
+from zbc_apps.chain.chain_files import write_chain
+from zbc_apps.tools import Producer
+
+
+@pytest.fixture
+def node(generated, tmp_path):
+    return write_tables(generated, tmp_path / "node #1?.db")
+
+
+@pytest.fixture
+def run_import(ask, generated, tmp_path):
+    def run(source, *options, status=0):
+        options = [*import_options(generated, tmp_path), "--rules", '{"envelope_window": 8}', *options]
+        return ask("import", source, tmp_path / "chain", *options, status=status)
+
+    return run
+
+
+def change(node, script):
+    with closing(sqlite3.connect(node)) as database:
+        database.executescript(script)
+
+
+def test_an_sqlite_file_replays_to_the_same_root_and_is_not_changed(ask, run_import, node, root, tmp_path):
+    before = node.read_bytes()
+    report = run_import(node, "--proof-column", "vrf", "--recorded", tmp_path / "payouts")
+    assert (report["height"], report["bets"], report["warnings"], node.read_bytes()) == (40, 320, [], before)
+    assert ask("replay", tmp_path / "chain", "--expect", tmp_path / "payouts")["root"] == root
+    assert len(read_lines(tmp_path / "payouts")) > 250
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {},
+        {"blob": lambda data: f"X'{data.hex().upper()}'", "delimiter": ";", "encoding": "utf-8-sig"},
+        {"blob": lambda data: f"\\x{data.hex()}", "delimiter": "\t", "encoding": "utf-16"},
+        {"blob": lambda data: data.decode() if data.isdigit() else base64.b64encode(data).decode(), "delimiter": "|"},
+    ],
+)
+def test_a_folder_of_dumps_does_too(ask, run_import, node, root, tmp_path, form):
+    assert "--trust" in run_import(dump_tables(node, tmp_path / "dumps", **form))["warnings"][0]
+    assert ask("replay", tmp_path / "chain", "--trust")["root"] == root
+
+
+def test_the_older_names_are_known_and_others_can_be_given(ask, run_import, node, root, tmp_path):
+    change(
+        node,
+        """ALTER TABLE zbc_transaction RENAME COLUMN height TO block_height;
+        ALTER TABLE zbc_transaction RENAME TO "transaction";
+        ALTER TABLE main_block RENAME COLUMN block_seed TO "the ""seed";
+        ALTER TABLE main_block RENAME TO chain; DROP TABLE app""",
+    )
+    assert "--table blocks=NAME" in run_import(node, status=2)["error"]
+    assert "--column blocks.block_seed=NAME" in run_import(node, "--table", "blocks=chain", status=2)["error"]
+    run_import(node, "--table", "blocks=chain", "--column", 'blocks.block_seed=the "seed')
+    assert ask("replay", tmp_path / "chain", "--trust")["root"] == root
+
+
+def test_any_run_of_heights_can_be_taken(ask, run_import, node, generated, tmp_path):
+    change(node, "DELETE FROM main_block WHERE height < 5")
+    assert "--genesis-hash" in run_import(node, status=2)["error"]
+    genesis_hash = read_lines(generated)[0]["genesis_hash"]
+    options = "--from", 10, "--to", 20, "--recorded", tmp_path / "payouts", "--proof-column", "vrf"
+    assert "open at the starting block" in run_import(node, "--genesis-hash", genesis_hash, *options)["warnings"][0]
+    replayed = ask("replay", tmp_path / "chain", "--expect", tmp_path / "payouts")
+    assert (replayed["applied"], replayed["height"]) == (10, 20)
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("DELETE FROM main_block WHERE height = 7", "block 7 is missing"),
+        ("INSERT INTO main_block SELECT * FROM main_block WHERE height = 7", "block 7 is there more than once"),
+        ("DELETE FROM main_block WHERE height = 40", "block 40 is missing"),
+        ("DELETE FROM node_registry WHERE height = 0", "has no owner"),
+        ("UPDATE main_block SET block_seed = '!' WHERE height = 7", "block 7: block_seed"),
+        (
+            "UPDATE zbc_transaction SET fee = 1 WHERE height = 7 AND transaction_index = 2",
+            "in block 7: its row does not",
+        ),
+        ("UPDATE zbc_transaction SET signature = NULL, multisig_child = 1 WHERE height = 7", "multisignature"),
+        ("DELETE FROM zbc_transaction WHERE height = 7", "of block 7 has no transaction"),
+    ],
+)
+def test_whatever_is_lost_is_named_and_no_file_is_written(run_import, node, tmp_path, script, named):
+    change(node, script)
+    assert named in run_import(node, "--recorded", tmp_path / "payouts", status=2)["error"]
+    assert not {"chain", "payouts"} & {path.name for path in tmp_path.iterdir()}
+
+
+def test_lost_bets_can_be_left_out_by_name(run_import, node):
+    change(node, "UPDATE zbc_transaction SET fee = 1 WHERE height = 7 AND transaction_index = 2")
+    report = run_import(node, "--skip-lost-bets")
+    assert (report["bets"], len(report["lost"])) == (319, 1)
+
+
+def test_a_key_that_changes_hands_has_its_new_owner_from_the_next_block(ask, tmp_path):
+    chain = Chain()
+    chain.add(bet())
+    chain.add()
+    chain.idle(producer=Producer(HOUSE_KEY, ALICE.account))
+    chain.add()
+    write_chain(tmp_path / "true", chain.genesis, chain.blocks)
+    ask("import", write_tables(tmp_path / "true", tmp_path / "node"), tmp_path / "chain", "--pool", 1000)
+    assert ask("replay", tmp_path / "chain", "--trust")["root"] == chain.module.tip.root.hex()
+
+
+def test_the_source_is_never_overwritten_or_created(ask, node, generated, tmp_path):
+    assert "would overwrite" in ask("import", node, node, "--pool", 1, status=2)["error"]
+    assert "no file or folder" in ask("import", tmp_path / "none", tmp_path / "chain", "--pool", 1, status=2)["error"]
+    assert "SQLite" in ask("import", generated, tmp_path / "chain", "--pool", 1, status=2)["error"]
+
+
+def test_a_game_whose_bets_are_all_no_ops_stands_out(ask, cli, tmp_path):
+    chain = Chain()
+    chain.add(bet("slots"), *(signed(app("dice under")._replace(params=b"\0"), nonce=nonce) for nonce in range(3)))
+    write_chain(tmp_path / "chain", chain.genesis, chain.blocks)
+    assert ask("replay", tmp_path / "chain")["noops"] == {"dice": {"malformed_bet": 3}}
+    assert "Warning: 3 of 3 dice bets were malformed_bet no-ops" in cli("replay", tmp_path / "chain").out
+
+
+def test_differences_in_recorded_events_are_tallied_by_game(ask, generated, ledger, tmp_path):
+    coins = {each["app_id"] for each in ask("bets", "--db", ledger, "--game", "coin")["bets"]}
+    events = read_lines(generated.parent / "events")
+    wrong = [event for event in events if event["event"] == "drawn" and event["app_id"] in coins]
+    for event in wrong:
+        event["amount"] = str(int(event["amount"]) + 1)
+    tally = ask("replay", generated, "--expect", write_lines(tmp_path / "events", events), status=10)["differences"]
+    assert {game: counts["differ"] for game, counts in tally.items() if counts["differ"]} == {"coin": len(wrong)}

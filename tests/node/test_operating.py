@@ -1,0 +1,204 @@
+"""A running node's queries, metrics and connections; and a host's own."""
+
+import http.client
+import json
+import re
+import resource
+import socket
+import socketserver
+import subprocess
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.commands import code_block, finish, start
+from tests.kit import Chain, bet, genesis
+from tests.node.devnet import Devnet, serving
+from zbc_apps import HostDatabase, Module, read_blocks, read_genesis
+from zbc_apps.node.devnet import Node
+from zbc_apps.node.mempool import Mempool
+from zbc_apps.node.streaming import written_by
+
+
+@pytest.fixture
+def ledger(indebted):
+    return indebted.parent / "db"
+
+
+@pytest.fixture(scope="module")
+def replica(indebted, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("replica") / "db"
+    finish("replay", indebted, "--db", directory)
+    with serving(directory, "--read-only") as node:
+        yield node
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pool",
+        "bets",
+        "bets --game dice --token 0 --from 5 --to 30 --limit 7",
+        "bets --status owed",
+        "stats --by producer --since 2026-01-01 --until 2026-01-01",
+        "fairness",
+        "audit",
+        "quote slots",
+        "snapshot digest",
+        "snapshot digest --state-only --height 35",
+    ],
+)
+def test_a_command_answers_alike_from_a_directory_and_from_a_running_node(ask, cli, ledger, replica, command):
+    assert ask(*command.split(), "--api", replica.url) == ask(*command.split(), "--db", ledger)
+    assert cli(*command.split(), "--api", replica.url) == cli(*command.split(), "--db", ledger)
+
+
+@pytest.mark.parametrize("command", ["export", "snapshot export", "snapshot export --state-only --height 36"])
+def test_a_live_backup_has_the_same_bytes(ask, ledger, replica, tmp_path, command):
+    replies = [
+        ask(*command.split(), tmp_path / way, f"--{way}", at) for way, at in (("db", ledger), ("api", replica.url))
+    ]
+    assert replies[0] == replies[1]
+    assert (tmp_path / "db").read_bytes() == (tmp_path / "api").read_bytes()
+
+
+def test_refusals_have_the_same_codes_over_the_api(ask, generated, ledger, replica, tmp_path):
+    block = next(read_blocks(generated))
+    for source in (("--db", ledger), ("--api", replica.url)):
+        refusal = ask("check", block.transactions[0].hex(), "--now", block.header.timestamp, *source, status=6)
+        assert refusal["code"] == "duplicate_transaction"
+        ask("snapshot", "export", tmp_path / "file", "--height", 41, *source, status=2)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", [["bets"], ["export", "out"], ["snapshot", "export", "out"]])
+def test_an_answer_that_breaks_off_is_a_failure_and_leaves_no_file(ask, replica, tmp_path, monkeypatch, command):
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", replica.port)) as node, node.makefile("rb") as reply:
+                node.sendall(self.request.recv(10_000))
+                self.request.sendall(reply.read(70_000))
+
+    monkeypatch.chdir(tmp_path)
+    with socketserver.TCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever).start()
+        try:
+            ask(*command, "--api", f"http://127.0.0.1:{relay.server_address[1]}", status=9)
+        finally:
+            relay.shutdown()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_reader_that_leaves_stops_the_writer():
+    ended = threading.Event()
+
+    def write_for_ever(out):
+        try:
+            while True:
+                out.write(bytes(1000))
+        finally:
+            ended.set()
+
+    chunks = written_by(write_for_ever)
+    next(chunks)
+    chunks.close()
+    assert ended.is_set()
+
+
+def test_metrics_are_in_prometheuss_format(ask, ledger, replica):
+    families = text_string_to_metric_families(replica.request("GET", "/metrics")[1])
+    samples = {(each.name, each.labels.get("token")): each.value for family in families for each in family.samples}
+    assert (samples["zbc_apps_height", None], samples["zbc_apps_blocks_committed_total", None]) == (40, 0)
+    for token, pool in ask("pool", "--db", ledger)["pools"].items():
+        assert samples["zbc_apps_pool_owed", token] == int(pool["owed"])
+
+
+def test_logging_is_silent_unless_asked_for(generated):
+    assert finish("replay", generated).err == ""
+    assert "INFO committed block 40" in finish("--log-level", "info", "replay", generated).err
+
+
+def test_the_manuals_host_mounts_the_explorer_under_a_path():
+    chain, names = Chain(), {}
+    chain.add(bet())
+    exec(code_block("operating.md", "explorer("), {"apps": chain.module}, names)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(names["site"], log_level="error"))
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        connection = http.client.HTTPConnection(*listener.getsockname(), timeout=60)
+
+        def get(path):
+            connection.request("GET", path)
+            return (response := connection.getresponse()).status, response.read().decode()
+
+        try:
+            chain.idle()
+            assert json.loads(get("/bets/api/v1/pool")[1])["height"] == 3
+            assert json.loads(get("/bets/api/v1/apps/1")[1])["code"] == 404
+            assert "after 1 drawn bet" in get("/bets/house")[1]
+            links = set(re.findall(r'(?:href|action)="(/[^"]*)"', get("/bets/")[1]))
+            assert {link.startswith("/bets/") and get(link)[0] for link in links - {"/bets/search"}} == {200}
+            assert (get("/bets/metrics")[0], get("/bets/place")[0]) == (200, 404)
+        finally:
+            connection.close()
+            server.should_exit = True
+            thread.join()
+            chain.module.close()
+
+
+@pytest.mark.parametrize("prefix", ["apps/", "hex:617070732f"])
+def test_the_commands_open_a_stopped_hosts_database(ask, indebted, host_database, root, tmp_path, prefix):
+    host_database.put(b"host/own", b"record")
+    with Module(HostDatabase(host_database, b"apps/"), read_genesis(indebted)) as module:
+        for block in read_blocks(indebted):
+            module.apply_block(block, trust=True)
+    ask("pool", "--db", tmp_path / "host", "--prefix", prefix, status=9)
+    host_database.close()
+    assert "--prefix" in ask("pool", "--db", tmp_path / "host", status=2)["error"]
+    ask("pool", "--db", tmp_path / "host", "--prefix", "other/", status=7)
+    for command in (["pool"], ["audit"], ["snapshot", "digest"], ["replay", indebted], ["prune", "--keep", 1440]):
+        assert ask(*command, "--db", tmp_path / "host", "--prefix", prefix)["root"] == root
+    with serving(tmp_path / "host", "--prefix", prefix, "--read-only") as node:
+        assert node.get("pool")["root"] == root
+    with type(host_database)(str(tmp_path / "host")) as database:
+        assert {key for key, _ in database if not key.startswith(b"apps/")} == {b"host/own"}
+
+
+def test_idle_connections_neither_starve_a_client_nor_fill_the_log(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    arguments = "serve", "--db", tmp_path, "--port", 0, "--block-time", 0.05
+    with ExitStack() as stack:
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "preexec_fn": limit}
+        process = stack.enter_context(start(*arguments, **options))
+        stack.callback(process.terminate)
+        node = Devnet(process)
+        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", node.port), 60)) for _ in range(300)]
+        idle[-1].sendall(b"GET / HTTP/1.1\r\nHost: local")
+        assert node.settled(node.post(node.payload())["transaction_hash"])["status"] in ("paid", "lost")
+        assert idle[-1].recv(1) == idle[-2].recv(1) == b""
+        process.terminate()
+        assert process.stderr.read() == ""
+
+
+def test_a_long_query_waits_while_a_block_is_made(monkeypatch, tmp_path):
+    node, during = Node(Module(None, genesis()), Mempool(tmp_path)), []
+    items = node.giving_way(iter(time.monotonic, None))
+    query = threading.Thread(target=lambda: during.append(next(items)))
+
+    def mine(*_arguments):
+        query.start()
+        query.join(0.2)
+        assert not during
+        return []
+
+    monkeypatch.setattr(node, "_mine", mine)
+    node.produce_block()
+    query.join()
+    assert during
+    node.mempool.close()

@@ -1,0 +1,179 @@
+"""What the explorer's pages say, read without a browser."""
+
+import html
+import json
+import re
+import socket
+from urllib.parse import quote, urlencode
+
+import pytest
+
+from tests.chain.test_receipts import changed, names, one_digit_changes
+from tests.commands import finish, write_lines
+from tests.kit import ALICE, BOB, FEE, RIVAL, Chain, app_id, bet, genesis
+from tests.node.devnet import serving
+from zbc_apps import ZBC, Module
+from zbc_apps.chain.chain_records import genesis_record
+from zbc_apps.node import paging
+from zbc_apps.node.pictures import caption
+from zbc_apps.tools import format_address, format_amount
+from zbc_apps.wire.amounts import COIN
+
+
+@pytest.fixture(scope="module")
+def busy(indebted, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("busy") / "db"
+    finish("replay", indebted, "--db", directory)
+    with serving(directory, "--read-only") as node:
+        yield node
+
+
+def text_of(node, path, form=None, status=200):
+    found, page = node.request("GET", path) if form is None else node.request("POST", path, urlencode(form))
+    assert found == status, page
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"<d[dt]>", " ", page))).split())
+
+
+def test_a_post_that_is_cut_off_places_nothing(tmp_path):
+    body = b"account=0&bet=coin+heads&stake=125&plays=10"
+    with serving(tmp_path, block_time=3600) as node:
+        for framing in (b"Content-Length: %d\r\n\r\n" % len(body), b"Transfer-Encoding: chunked\r\n\r\n21\r\n"):
+            with socket.create_connection(("127.0.0.1", node.port)) as client:
+                client.sendall(b"POST /place HTTP/1.1\r\nHost: localhost\r\n" + framing + body[:33])
+                node.get("pool")
+        node.get("pool")
+        node.post(node.payload())
+        assert "zbc_apps_mempool_size 1.0" in node.request("GET", "/metrics")[1]
+
+
+def test_a_repeated_faucet_post_pays_once(tmp_path):
+    with serving(tmp_path, block_time=3600) as node:
+        stamp = re.search(r'name="stamp" value="(.*?)"', node.request("GET", "/faucet")[1])[1]
+        for _ in range(2):
+            text_of(node, "/faucet", {"address": format_address(BOB.account), "stamp": stamp}, 303)
+        assert "zbc_apps_mempool_size 1.0" in node.request("GET", "/metrics")[1]
+
+
+def test_a_refused_stake_is_explained_in_zbc_and_the_form_is_kept(tmp_path):
+    with serving(tmp_path, "--loss-limit", 100, block_time=3600) as node:
+        for stake, words in (
+            ("9999999", "The most that this bet may stake now is 10,204.08"),
+            ("20000", "past its loss limit"),
+            ("0", "at least 0.00000002 ZBC"),
+        ):
+            form = {"account": "0", "bet": "coin heads", "stake": stake, "plays": "2"}
+            assert words in text_of(node, "/place", form, 400)
+            assert f'value="{stake}"' in node.request("POST", "/place", urlencode(form))[1]
+        assert "under the pool's loss limit" in text_of(node, "/place?bet=coin+heads")
+        assert "Keeps at least 990,000.00 ZBC" in text_of(node, "/")
+
+
+def test_pending_and_dropped_pages_say_which_bet(tmp_path):
+    chain = write_lines(tmp_path / "chain", [genesis_record(genesis(balances={ALICE.account: {ZBC: 3 * COIN}}))])
+    with serving(tmp_path / "db", "--genesis", chain, block_time=3600) as node:
+        keys = [
+            node.post(node.payload(f"coin {side}", 2 * COIN, ALICE))["transaction_hash"] for side in ("heads", "tails")
+        ]
+        ids = [int.from_bytes(bytes.fromhex(key)[:8], "little", signed=True) for key in keys]
+        assert re.search("Coin heads pending.* stake of 2.00 ZBC", text_of(node, f"/bets/{ids[0]}"))
+        assert 'role="search"' not in node.request("GET", f"/bets/{keys[0]}")[1]
+    with serving(tmp_path / "db") as node:
+        node.settled(keys[0])
+        assert re.search("Coin tails dropped.* the fee of 0.025 ZBC", text_of(node, f"/bets/{ids[1]}"))
+
+
+def test_an_account_opens_with_its_net_which_leaves_out_stakes_that_never_moved(tmp_path):
+    chain = Chain(genesis(envelope="none"), tmp_path)
+    chain.add(chain.lucky(), bet(stake=500 * COIN))
+    chain.idle()
+    chain.module.close()
+    with serving(tmp_path, "--read-only") as node:
+        page = text_of(node, f"/accounts/{format_address(ALICE.account)}")
+        assert f"Account Up by {format_amount(98 * 10**6 - 2 * FEE)} after 1 drawn bet" in page
+        assert ("Staked 1.00 ZBC Won 1.98 ZBC Fees 0.05 ZBC" in page, "500.00" in page) == (True, False)
+        assert "The house is down by 0.98 ZBC" in text_of(node, "/house")
+
+
+def test_a_paid_bet_is_green_only_if_it_gained(busy):
+    for row in busy.get("bets?status=paid&limit=40")["bets"]:
+        is_green = "status paid ahead" in busy.request("GET", f"/bets/{row['app_id']}")[1]
+        assert is_green == (int(row["winnings"]) > int(row["stake"]))
+
+
+def test_the_house_and_the_producers_agree_with_the_commands(busy):
+    for row in busy.get("stats?by=day")["stats"] + busy.get("stats")["stats"]:
+        assert format_amount(int(row["won"]), int(row["token"])) in text_of(busy, f"/house?token={row['token']}")
+    assert f"Nobody did better than chance allows, in {busy.get('fairness')['bets']} drawn" in text_of(
+        busy, "/producers"
+    )
+
+
+def test_a_chart_covers_the_whole_chain_with_its_real_low(busy, indebted):
+    with Module(indebted.parent / "db") as module:
+        balances = [point.balance for point in module.read().pool_history()]
+    assert (
+        f"Balance, blocks 0 to 40: low {format_amount(min(balances))}, high {format_amount(max(balances))}"
+        in text_of(busy, "/")
+    )
+
+
+@pytest.mark.parametrize("query", ["", "status=owed", "status=lost&game=dice", "token=-7340032001", "status=pending"])
+@pytest.mark.parametrize("most", [3, 5000])
+def test_lists_filter_and_page_both_ways(indebted, monkeypatch, query, most):
+    monkeypatch.setattr(paging, "MOST_BETS_SCANNED", most)
+    monkeypatch.setattr(paging, "_MOST_DEBTS_SORTED", most)
+    given = {key: int(value) if key == "token" else value for key, value in re.findall(r"(\w+)=([^&]+)", query)}
+    with Module(indebted.parent / "db") as module:
+        reader, wanted = module.read(), paging.Filter(**given)
+        pages = [paging.page_of(reader, wanted, 7)]
+        while pages[-1].older:
+            pages.append(paging.page_of(reader, wanted, 7, before=pages[-1].older))
+        back = [paging.page_of(reader, wanted, 7, after=paging.OLDEST)]
+        while back[0].newer:
+            back.insert(0, paging.page_of(reader, wanted, 7, after=back[0].newer))
+        right = list(reader.bets(newest_first=True, **given))
+        assert (
+            [each for page in pages for each in page.bets]
+            == [each for page in back for each in page.bets]
+            == right
+            != []
+        )
+        if most > 3 and len(pages) > 1:
+            assert paging.page_of(reader, wanted, 7, after=pages[1].newer).bets == pages[0].bets
+            assert paging.page_of(reader, wanted, 7, before=back[-2].older).bets == back[-1].bets
+
+
+def test_pasted_text_is_read_and_a_typo_is_named(busy):
+    row = busy.get("bets?limit=1")["bets"][0]
+    for query in (f"'{row['app_id']}", f"'{row['transaction_hash']}\u200b", f"\u200b{row['address']} "):
+        assert busy.request("GET", f"/search?q={quote(query)}")[0] == 303
+    address = format_address(BOB.account)
+    typo = address[:-1] + "01"[address[-1] == "0"]
+    assert "checksum" in text_of(busy, f"/search?q={typo}", status=400)
+    assert "never been seen" in text_of(busy, f"/accounts/{typo.lower()}")
+
+
+def test_a_bad_request_gets_plain_words_and_keeps_what_was_typed(busy):
+    assert 'value="crash 11"' in busy.request("GET", "/odds?bet=crash+11")[1]
+    assert "start again from the first page" in text_of(busy, "/?cursor=abc", status=400)
+    assert "10 of the 900 crash bets" in text_of(busy, "/odds")
+    assert busy.request("HEAD", "/") == (200, "")
+    assert caption("aliquot", {"quote": "1/500"}) == "<0.01\N{MULTIPLICATION SIGN}"
+
+
+def test_a_one_digit_change_in_any_field_of_a_receipt_is_named(busy):
+    receipt = busy.get(f"apps/{busy.get('bets?status=paid&game=coin')['bets'][0]['app_id']}")
+    assert "agrees with this node's ledger" in text_of(busy, "/verify", {"receipt": json.dumps(receipt)})
+    for field, forged in one_digit_changes(receipt):
+        page = text_of(busy, "/verify", {"receipt": json.dumps(forged)}, 400)
+        assert names(page.partition("Receipt, as JSON")[0], field), field
+
+
+def test_another_chains_receipt_has_its_unchecked_fields_named(busy):
+    chain = Chain()
+    chain.add(bet())
+    chain.idle()
+    receipt = changed(chain.module.read().receipt(app_id(bet())), ("draw", "producer_owner"), RIVAL.owner.hex())
+    assert "Not checked: placed.timestamp, draw.producer_owner" in text_of(
+        busy, "/verify", {"receipt": json.dumps(receipt)}
+    )

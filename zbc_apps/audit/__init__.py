@@ -1,1 +1,0 @@
-"""Checking a ledger against its own history."""

@@ -1,0 +1,166 @@
+"""Comparing a ledger with the events or payouts that a node recorded."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from zbc_apps.chain import values
+from zbc_apps.chain.compare import first_difference
+from zbc_apps.chain.parsed import Record, located
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.stream import read_file
+from zbc_apps.chain.values import Fields
+from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
+from zbc_apps.host.reader import Reader
+from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.protocol.events import EventKind
+
+_KINDS = {kind.name.lower() for kind in EventKind}
+_SETTLEMENT_KINDS = {"drawn", "paid"}
+_EVENT_KEYS = ("height", "event", "app_id", "account", "token", "amount", "reason")
+_NEEDED_KEYS = {"deposit": ("amount",), "noop": ("app_id",), "deferred": ("app_id",)}
+
+
+class Divergence(NamedTuple):
+    cause: str
+    recorded: Json | None
+    replayed: Json | None
+    receipt: Receipt | None
+
+
+class Recording:
+    """A file of events, or of `{app_id, payout}` records. It is read through once here, to find faults early."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._kinds: set[str] = set()
+        self._first_height: int | None = None
+        for _, record in self._records():
+            self._kinds.add(record.get("event", "payout"))
+            if self._first_height is None:
+                self._first_height = record.get("height")
+        if not self._kinds:
+            raise InputError(f"{path} records no event or payout, so there is nothing to compare")
+        if "payout" in self._kinds and len(self._kinds) > 1:
+            raise InputError(f"{path} mixes events with payout records")
+
+    def first_divergence(self, reader: Reader, start: int, heights: tuple[int, int] | None) -> Divergence | None:
+        """Events are compared over `heights`; by default from `start`, or the file's first, to the tip."""
+        if "payout" in self._kinds:
+            return next(filter(None, (_compare_payout(reader, *record) for record in self._records())), None)
+        first, last = heights or (min(start, start if self._first_height is None else self._first_height), None)
+        if reader.is_pruned and first < reader.first_height:
+            cause = f"block {first}, which {self.path} is compared from unless --expect-heights says otherwise,"
+            raise NotFound.pruned(cause, reader.first_height)
+        recorded = (each for each in self._records() if last is None or first <= each.value["height"] <= last)
+        for record, replayed in zip_longest(recorded, self._replayed(reader, first, last)):
+            if record is None:
+                return _divergence(reader, f"{self.path} ends before an event of the replay", None, replayed)
+            if replayed is None:
+                return _divergence(reader, f"{record.place}: the replay has no such event", record.value, None)
+            if difference := first_difference(record.value, replayed, "stated"):
+                return _divergence(reader, f"{record.place}: {difference}", record.value, replayed)
+        return None
+
+    def tally(self, reader: Reader, heights: tuple[int, int] | None) -> dict[str, dict[str, int]]:
+        """By game: how many records were `compared`, and how many `differ`.
+
+        Payments are left out unless the file has nothing else, as one wrong draw shifts every later instalment.
+        """
+        replayed_at = lru_cache(maxsize=1)(partial(_events_by_bet, reader))
+        tally: dict[str, dict[str, int]] = defaultdict(lambda: {"compared": 0, "differ": 0})
+        for _, record in self._records():
+            kind = record.get("event")
+            if kind == "deposit" or (kind == "paid" and self._kinds != {"paid"}):
+                continue
+            if kind is None:
+                differs = _payout_difference(reader, record)[0] is not None
+            elif heights is None or heights[0] <= record["height"] <= heights[1]:
+                replayed = replayed_at(record["height"]).get((kind, record["app_id"]))
+                differs = replayed is None or first_difference(record, replayed, "stated") is not None
+            else:
+                continue
+            game = "unknown"
+            with suppress(NotFound):
+                game = reader.bet(int(record["app_id"])).game
+            tally[game]["compared"] += 1
+            tally[game]["differ"] += differs
+        return dict(sorted(tally.items()))
+
+    def _records(self) -> Iterator[Record]:
+        for place, value in read_file(self.path):
+            with located(place):
+                fields = Fields(value)
+                record = _read_event(fields) if "event" in fields else _read_payout(fields)
+            yield Record(place, record)
+
+    def _replayed(self, reader: Reader, first: int, last: int | None) -> Iterator[Json]:
+        # A node that logs only draws or payments is compared on those alone.
+        kinds = self._kinds if self._kinds <= _SETTLEMENT_KINDS else _KINDS
+        tip = reader.tip.height
+        for height in range(max(first, reader.first_height), (tip if last is None else min(last, tip)) + 1):
+            events = (dict(event.to_json(height)) for event in reader.events(height))
+            yield from (event for event in events if event["event"] in kinds)
+
+
+def _read_event(fields: Fields) -> Json:
+    kind = fields.get("event", values.word)
+    if kind not in _KINDS:
+        raise InputError(f"{quoted(kind)} is not an event; the events are {', '.join(sorted(_KINDS))}")
+    readers: dict[str, values.Convert[Any]] = {
+        "height": values.int64,
+        "event": values.word,
+        "reason": values.word,
+        "account": lambda account: values.account(account).hex(),
+    }
+    needed = ("height", *_NEEDED_KEYS.get(kind, ("app_id", "amount")))
+    return {key: fields.get(key, readers.get(key, _decimal)) for key in _EVENT_KEYS if key in fields or key in needed}
+
+
+def _read_payout(fields: Fields) -> Json:
+    payout = {key: fields.get(key, _decimal) for key in ("payout", "winnings", "paid") if key in fields}
+    if not payout:
+        raise InputError("a record needs an event, or an app_id with its payout")
+    return {"app_id": fields.get("app_id", _decimal)} | payout
+
+
+def _decimal(value: Any) -> str:
+    return str(values.int64(value))
+
+
+def _events_by_bet(reader: Reader, height: int) -> dict[tuple[str, str | None], Json]:
+    try:
+        events = [event.to_json(height) for event in reader.events(height)]
+    except NotFound:
+        return {}
+    return {(event["event"], event.get("app_id")): dict(event) for event in events}
+
+
+def _compare_payout(reader: Reader, place: str, recorded: Json) -> Divergence | None:
+    cause, replayed = _payout_difference(reader, recorded)
+    return _divergence(reader, f"{place}: {cause}", recorded, replayed) if cause else None
+
+
+def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json | None]:
+    """How the record differs, if it does; and the replay's own."""
+    try:
+        bet = reader.bet(int(recorded["app_id"]))
+    except NotFound as error:
+        if error.code == ErrorCode.PRUNED:
+            raise
+        return "the replay has no bet with this app id", None
+    winnings = None if bet.status == "pending" else str(bet.winnings)
+    replayed = {"app_id": str(bet.app_id), "payout": winnings, "winnings": winnings, "paid": str(bet.paid)}
+    difference = first_difference(recorded, replayed, "stated")
+    return (str(difference) if difference else None), replayed
+
+
+def _divergence(reader: Reader, cause: str, recorded: Json | None, replayed: Json | None) -> Divergence:
+    for record in (replayed, recorded):
+        if record and "app_id" in record:
+            with suppress(NotFound):
+                return Divergence(cause, recorded, replayed, reader.receipt(int(record["app_id"])))
+    return Divergence(cause, recorded, replayed, None)

@@ -1,0 +1,199 @@
+"""The JSON that the command line, the pipe and the server share.
+
+Ids, tokens and amounts are decimal strings, because JavaScript and jq round integers above 2^53.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NotRequired, TypedDict, TypeVar
+
+from zbc_apps.host.audit_findings import INVARIANTS, Audit
+from zbc_apps.host.bets import Bet
+from zbc_apps.host.quotes import LossLimit, PoolStatus, Quote
+from zbc_apps.host.reader import Reader, Tip
+from zbc_apps.wire.address import format_address
+from zbc_apps.wire.dates import format_time
+
+Json = dict[str, Any]
+AnyJson = Mapping[str, Any]
+"""A `Json`, or any of the typed shapes, to be read only."""
+Shape = TypeVar("Shape")
+
+
+class TipJson(TypedDict):
+    height: int
+    hash: str
+    timestamp: int
+    root: str
+
+
+class LossLimitJson(TypedDict):
+    basis_points: int
+    period_start: int
+    base: str
+    floor: str
+    secured: str
+    room: str
+
+
+class PoolJson(TypedDict):
+    token: str
+    balance: str
+    owed: str
+    debts: int
+    open_bets: int
+    open_stakes: str
+    window_stakes: str
+    window_paid: str
+    max_payout: str
+    envelope: str
+    budget: str
+    loss_limit: NotRequired[LossLimitJson]
+
+
+class CoverageJson(TypedDict):
+    first_height: int
+    pruned: bool
+
+
+class PoolsJson(TipJson, CoverageJson):
+    pools: dict[str, PoolJson]
+    trusted: list[list[int]]
+
+
+class QuoteJson(TypedDict):
+    name: str
+    plays: int
+    token: str
+    max_stake: str
+    stake: str
+    allowed: bool
+    play_stake: str
+    play_winnings: str
+    winnings: str
+    paid_at_once: str
+    min_fee: str
+    limited_by: str
+
+
+class BetJson(TypedDict):
+    app_id: str
+    height: int
+    address: str
+    game: str
+    bet: str | None
+    plays: int | None
+    token: str
+    stake: str
+    status: str
+    reason: str | None
+    drawn_at: int | None
+    winnings: str
+    paid: str
+    account: str
+    transaction_hash: str
+    timestamp: int
+    time: str
+    """The same, in ISO 8601."""
+    producer: str | None
+    fee: str
+    owed: str
+    debt_age: int | None
+    """In blocks."""
+
+
+class AuditJson(TypedDict):
+    height: int
+    root: str
+    invariants: dict[str, bool | str]
+    skipped: dict[str, str]
+    first_height: int
+    roots_from: int
+    mismatches: list[dict[str, str]]
+
+
+BET_COLUMNS = tuple(BetJson.__annotations__)
+
+
+_address = lru_cache(maxsize=4096)(format_address)
+
+
+def tip_json(tip: Tip) -> TipJson:
+    return {"height": tip.height, "hash": tip.hash.hex(), "timestamp": tip.timestamp, "root": tip.root.hex()}
+
+
+def pools_json(reader: Reader) -> PoolsJson:
+    """What `zbc-apps pool --json` prints."""
+    pools = {str(pool.token): _pool_json(pool) for pool in reader.pools()}
+    return {
+        **tip_json(reader.tip),
+        "pools": pools,
+        "trusted": [list(run) for run in reader.trusted_heights()],
+        **coverage_json(reader),
+    }
+
+
+def coverage_json(reader: Reader) -> CoverageJson:
+    """Where the ledger's history starts, and whether that is because it was pruned."""
+    return {"first_height": reader.first_height, "pruned": reader.is_pruned}
+
+
+def _pool_json(pool: PoolStatus) -> PoolJson:
+    totals = _in_shape(PoolJson, pool)
+    if pool.loss_limit:
+        totals["loss_limit"] = _in_shape(LossLimitJson, pool.loss_limit)
+    return totals
+
+
+def quote_json(quote: Quote) -> QuoteJson:
+    """What `zbc-apps quote --json` prints."""
+    return _in_shape(QuoteJson, quote)
+
+
+def bet_json(bet: Bet) -> BetJson:
+    """One row of a list of bets."""
+    return {
+        "app_id": str(bet.app_id),
+        "height": bet.height,
+        "address": _address(bet.account),
+        "game": bet.game,
+        "bet": bet.name,
+        "plays": bet.plays,
+        "token": str(bet.token),
+        "stake": str(bet.stake),
+        "status": bet.status.value,
+        "reason": bet.noop.code.value if bet.noop else None,
+        "drawn_at": bet.drawn_at,
+        "winnings": str(bet.winnings),
+        "paid": str(bet.paid),
+        "account": bet.account.hex(),
+        "transaction_hash": bet.transaction_hash.hex(),
+        "timestamp": bet.timestamp,
+        "time": format_time(bet.timestamp).replace(" UTC", "Z").replace(" ", "T"),
+        "producer": None if bet.producer is None else bet.producer.hex(),
+        "fee": str(bet.fee),
+        "owed": str(bet.owed),
+        "debt_age": bet.debt_age,
+    }
+
+
+def _in_shape(shape: type[Shape], record: PoolStatus | LossLimit | Quote) -> Shape:
+    """Those of the record's fields that the shape gives a plain type, each as that type."""
+    kinds = shape.__annotations__.items()
+    return shape(**{name: kind(getattr(record, name)) for name, kind in kinds if kind in (int, bool, str)})
+
+
+def audit_json(audit: Audit) -> AuditJson:
+    """What `zbc-apps audit --json` prints. Each invariant is true, false or `skipped`."""
+    failed = {mismatch.invariant for mismatch in audit.mismatches}
+    return {
+        "height": audit.height,
+        "root": audit.root.hex(),
+        "invariants": {
+            name: False if name in failed else "skipped" if name in audit.skipped else True for name in INVARIANTS
+        },
+        "skipped": audit.skipped,
+        "first_height": audit.first_height,
+        "roots_from": audit.roots_from,
+        "mismatches": [mismatch._asdict() for mismatch in audit.mismatches],
+    }

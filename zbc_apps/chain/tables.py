@@ -1,0 +1,172 @@
+"""A table in any form that people hold one: delimited or copied text, JSON, or a spreadsheet.
+
+The form is told from the content. Every cell comes back as text, and what it means is left to the caller.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from zbc_apps.chain.source import Chunks, Source, as_utf8, peek
+from zbc_apps.chain.table_json import json_rows
+from zbc_apps.chain.table_rows import INVISIBLE, LARGEST_DOCUMENT, MOST_CELLS, Row, table_too_large
+from zbc_apps.chain.table_xlsx import spreadsheet_rows
+from zbc_apps.errors import InputError
+from zbc_apps.wire import limits
+
+_PARTING_COMMA = re.compile(r"(?<![0-9]),(?! )|,(?![0-9 ])")
+_LINES_TO_SNIFF = 100
+# A terminal's colour codes and a chat's code fences count as space too.
+_ODD_SPACE = re.compile(r"[^\S\t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*$", re.MULTILINE)
+_NUMBER_WITH_COMMAS = re.compile(r"[#x\u00d7]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+,\d+) ?[x\u00d7]?", re.IGNORECASE)
+_SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},\d{3}(\.\d+)?[x\u00d7]?")
+_LOOSE_TIMES_SIGN = re.compile(r"(?<=[0-9]) [xX\u00d7](?![^\s,:])")
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|$)|\{\s*$)')
+
+
+def read_rows(path: str, about: str = "", every_text: set[str] | None = None) -> Iterator[Row]:
+    """Every row that has something in it. A JSON table's keys come first, as row 0.
+
+    Of several lists or sheets it takes the longest, preferring those whose name matches `about`. `every_text` is given
+    the cells of all of them.
+    """
+    with Source(path) as source:
+        start, chunks = peek(source.chunks())
+        if start == b"\xd0\xcf\x11\xe0":
+            raise InputError("it is an old or protected Excel file; save it as .xlsx or CSV")
+        if start == b"PK\x03\x04":
+            rows = spreadsheet_rows(_whole(chunks), about, every_text)
+        else:
+            rows = _text_rows(_lines(chunks), about, every_text)
+        for row in rows:
+            if every_text is not None:
+                every_text.update(row.cells)
+            if any(row.cells):
+                yield row
+
+
+def split_line(number: int, line: str) -> Row:
+    """One line of copied text, whose cells may be parted by any delimiter or only by spaces."""
+    if delimiter := _delimiter_in(line):
+        return Row(number, _trimmed(next(_csv([line.replace("\n", " ").replace("\r", " ")], delimiter), [])))
+    words = _LOOSE_TIMES_SIGN.sub("x", line).split()
+    return Row(number, [word.rstrip(",:") for word in words], is_spaced=True)
+
+
+def evened(rows: Iterable[Row]) -> list[Row]:
+    """For a pasted table, whose lines may lack its delimiter or their last cells, or have a number's comma unquoted.
+
+    A row that still has too many cells is left so.
+    """
+    split = [split_line(row.line, row.cells[0]) if _is_one_text(row) else row for row in rows]
+    delimited = [row for row in split if not row.is_spaced]
+    headings = (row.cells for row in delimited[:_LINES_TO_SNIFF] if not any(cell[:1].isdigit() for cell in row.cells))
+    usual = Counter(len(row.cells) for row in delimited).most_common(1)
+    width = max([*map(len, headings), *(size for size, _ in usual)], default=0)
+    if width * len(split) > MOST_CELLS:
+        raise table_too_large()
+    return [row if row.is_spaced else row._replace(cells=_fitted(row.cells, width)) for row in split]
+
+
+def _is_one_text(row: Row) -> bool:
+    return len(row.cells) == 1 and row.line > 0 and not row.is_spaced and not row.cells[0].isdigit()
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    if not any(cells[width:]):
+        return cells[:width] + [""] * (width - len(cells))
+    breaks = [at for at in range(len(cells) - 1) if _SPLIT_NUMBER.fullmatch(",".join(cells[at : at + 2]))]
+    if len(breaks) == 1 == len(cells) - width:
+        return [*cells[: breaks[0]], ",".join(cells[breaks[0] : breaks[0] + 2]), *cells[breaks[0] + 2 :]]
+    return cells
+
+
+def _text_rows(lines: Iterator[str], about: str, every_text: set[str] | None) -> Iterator[Row]:
+    sample = list(islice(lines, _LINES_TO_SNIFF))
+    if _JSON_START.match("".join(sample)[:4096]):
+        return json_rows(_whole(line.encode() for line in chain(sample, lines)).decode(), about, every_text)
+    if delimiter := _sniff(sample):
+        return _delimited_rows(chain(sample, lines), delimiter)
+    return (split_line(number, line) for number, line in enumerate(chain(sample, lines), 1))
+
+
+def _lines(chunks: Chunks) -> Iterator[str]:
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
+    unfinished: list[str] = []
+    for chunk in chain(as_utf8(chunks), [b"\n"]):
+        *whole, rest = _ODD_SPACE.sub(" ", INVISIBLE.sub("", decoder.decode(chunk))).split("\n")
+        for line in whole:
+            yield "".join([*unfinished, line, "\n"])
+            unfinished.clear()
+        unfinished.append(rest)
+        if sum(map(len, unfinished)) > LARGEST_DOCUMENT:
+            raise table_too_large()
+
+
+def _sniff(sample: list[str]) -> str | None:
+    """The delimiter that most lines have. `csv.Sniffer` would take a decimal comma for one."""
+    if sample and (declared := re.fullmatch(r"sep=(.)\s*", sample[0])):
+        sample[0] = "\n"
+        return declared[1]
+    votes = Counter[str | None]()
+    for line in sample:
+        votes[_delimiter_in(line)] += len(line.strip())  # so that a title cannot outvote a lone row
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _delimiter_in(line: str) -> str | None:
+    unquoted = re.sub(r'"[^"]*"', '""', line.strip(" \r\n"))
+    words = unquoted.split()
+    with_commas = [word for word in words if "," in word and not _NUMBER_WITH_COMMAS.fullmatch(word.rstrip(":"))]
+    if len(words) > 2 * len(with_commas) + 1 and all(word.index(",") == len(word) - 1 for word in with_commas):
+        unquoted = unquoted.replace(",", "")
+    if "\t" in unquoted:
+        return "\t"
+    # A comma inside a number or a sentence is no reason to prefer commas.
+    counts = {";": unquoted.count(";"), "|": unquoted.count("|"), ",": len(_PARTING_COMMA.findall(unquoted))}
+    return max((mark for mark in counts if mark in unquoted), key=counts.__getitem__, default=None)
+
+
+def _delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader, line = _csv(lines, delimiter), 1
+    try:
+        for cells in reader:
+            yield Row(line, _trimmed(cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line}: {error}; is a quotation mark left open?") from None
+
+
+def _csv(lines: Iterable[str], delimiter: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+    return csv.reader(
+        map(_quote_numbers, lines) if delimiter == "," else lines, delimiter=delimiter, skipinitialspace=True
+    )
+
+
+def _quote_numbers(line: str) -> str:
+    """Where a comma and a space part the cells, a comma with no space is inside a number."""
+    if ", " not in line or '"' in line:
+        return line
+    cells = [cell.strip() for cell in line.split(", ")]
+    if not all(_NUMBER_WITH_COMMAS.fullmatch(cell) for cell in cells if "," in cell):
+        return line
+    return ",".join(f'"{cell}"' for cell in cells) + "\n"
+
+
+def _trimmed(cells: Iterable[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
+
+
+def _whole(chunks: Iterable[bytes]) -> bytes:
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > LARGEST_DOCUMENT:
+            raise table_too_large()
+    return bytes(content)

@@ -1,0 +1,146 @@
+"""Typed values from a parsed record. Any spelling with one meaning is taken; the rest is refused by name."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from zbc_apps.chain.parsed import Inexact
+from zbc_apps.errors import InputError, quoted
+from zbc_apps.wire.accounts import check_account
+from zbc_apps.wire.address import parse_stored_address
+from zbc_apps.wire.integers import check_integer
+
+Value = TypeVar("Value")
+Key = TypeVar("Key")
+Convert = Callable[[Any], Value]
+
+_INVISIBLE = re.compile("[\\s\u200b-\u200f\u2060\ufeff]+")
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,64}")
+_FRACTIONAL_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]*[.,]?[0-9]*([eE][+-]?[0-9]+)?")
+
+
+def integer(value: Any) -> int:
+    if type(value) is int:
+        return value
+    written = value.strip() if isinstance(value, str) else ""
+    if _WHOLE_NUMBER.fullmatch(written):
+        return int(written)
+    if isinstance(value, Inexact | float) or (0 < len(written) < 64 and _FRACTIONAL_NUMBER.fullmatch(written)):
+        raise InputError(
+            f"{quoted(value)} has a fraction or an exponent, so it may have been rounded as a float; "
+            "write the whole number in digits, as a string"
+        )
+    raise InputError(f"an integer was expected, not {quoted(value)}")
+
+
+def int64(value: Any) -> int:
+    return check_integer("the number", integer(value))
+
+
+def data(value: Any) -> bytes:
+    """Raw bytes, or hex in either case, with or without `0x` and white space."""
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, str):
+        try:
+            return bytes.fromhex(value)
+        except ValueError:
+            digits = _INVISIBLE.sub("", value).lower().removeprefix("0x")
+        with suppress(ValueError):
+            return bytes.fromhex(digits)
+        stray = re.search("[^0-9a-f]", digits)
+        cause = f"it has a {stray[0]!r}" if stray else "it has an odd number of digits"
+        raise InputError(f"{quoted(value)} is not hex: {cause}")
+    raise InputError(f"hex was expected, not {quoted(value)}")
+
+
+def sized_data(size: int) -> Convert[bytes]:
+    def convert(value: Any) -> bytes:
+        if len(found := data(value)) != size:
+            raise InputError(f"{size} bytes ({2 * size} hex digits) were expected, not {len(found)}")
+        return found
+
+    return convert
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"text was expected, not {quoted(value)}")
+    return value
+
+
+def word(value: Any) -> str:
+    """A name from a fixed list, so its case and padding mean nothing."""
+    return text(value).strip().lower()
+
+
+def flag(value: Any) -> bool:
+    written = str(value).strip().lower()
+    if written not in ("true", "false", "1", "0"):
+        raise InputError(f"true or false was expected, not {quoted(value)}")
+    return written in ("true", "1")
+
+
+def account(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return check_account("it", value)
+    return _recent_address(value) if len(text(value)) < 100 else parse_stored_address(value)
+
+
+_recent_address = lru_cache(maxsize=1024)(parse_stored_address)
+"""Every block names its producer's owner, and there are few of those."""
+
+
+def list_of(convert: Convert[Value]) -> Convert[list[Value]]:
+    def convert_list(values: Any) -> list[Value]:
+        if not isinstance(values, list):
+            raise InputError(f"a list was expected, not {quoted(values)}")
+        converted: list[Value] = []
+        try:
+            converted.extend(map(convert, values))
+        except InputError as error:
+            raise type(error)(f"item {len(converted)}: {error}") from None
+        return converted
+
+    return convert_list
+
+
+def map_of(convert_key: Convert[Key], convert: Convert[Value]) -> Convert[dict[Key, Value]]:
+    def convert_map(values: Any) -> dict[Key, Value]:
+        converted = {}
+        for written, value in Fields(values).values.items():
+            if (key := convert_key(written)) in converted:
+                raise InputError(f"{quoted(written)} is given twice, under different spellings")
+            converted[key] = _within(quoted(written), convert, value)
+        return converted
+
+    return convert_map
+
+
+class Fields:
+    """A record's keys. Null counts as absent, and a key that nobody asks for is ignored."""
+
+    def __init__(self, values: Any) -> None:
+        if not isinstance(values, dict):
+            raise InputError(f"an object was expected, not {quoted(values)}")
+        self.values: Mapping[Any, Any] = values
+
+    def __contains__(self, key: str) -> bool:
+        return self.values.get(key) is not None
+
+    def get(self, key: str, convert: Convert[Value]) -> Value:
+        if (value := self.values.get(key)) is None:
+            raise InputError(f"{key} is missing")
+        return _within(key, convert, value)
+
+    def optional(self, key: str, convert: Convert[Value]) -> Value | None:
+        return self.get(key, convert) if key in self else None
+
+
+def _within(place: str, convert: Convert[Value], value: Any) -> Value:
+    try:
+        return convert(value)
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

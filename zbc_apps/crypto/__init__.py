@@ -1,1 +1,0 @@
-"""Signature schemes, and the VRF behind the block seed."""

@@ -1,1 +1,0 @@
-"""Making blocks: signing, generated chains, and a one-process node."""

@@ -1,0 +1,167 @@
+"""A bet's receipt: JSON that holds all it takes to recompute the result with no ledger.
+
+`Facts` come from the chain, and `write_receipt` derives everything else from them. The verifier
+reads the facts back and writes the receipt again, so no field can be printed and left unchecked.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zbc_apps.consensus.validator import Candidate
+from zbc_apps.games.draw import draw, draw_preimage
+from zbc_apps.games.game import Outcome
+from zbc_apps.games.tickets import Ticket, read_ticket
+from zbc_apps.host.bets import Bet, Instalment, Status, status_of
+from zbc_apps.host.history import History
+from zbc_apps.host.quotes import pool_statuses
+from zbc_apps.host.receipt_types import Draw, DrawSteps, Receipt
+from zbc_apps.protocol.envelopes import Envelope
+from zbc_apps.protocol.events import NoOp
+from zbc_apps.protocol.refusals import NOOP_REASONS
+from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import format_amount
+from zbc_apps.wire.transaction import parse_head
+
+RECEIPT_VERSION = 1
+
+
+class DrawBlock(NamedTuple):
+    height: int
+    seed: bytes
+    previous_seed: bytes
+    proof: bytes | None
+    producer_key: bytes
+    producer_owner: bytes
+
+
+class Facts(NamedTuple):
+    genesis_hash: bytes
+    resolve_delay: int
+    app_type: int
+    transaction: bytes
+    bet: Candidate
+    height: int
+    timestamp: int
+    noop: NoOp | None
+    deferrals: Sequence[int]
+    """The heights at which the bettor's own node produced the block."""
+    draw: DrawBlock | None
+    instalments: Sequence[Instalment]
+    fingerprint: str | None
+    """A plug-in game's; None for a built-in one."""
+
+
+def receipt_for(history: History, bet: Bet) -> Receipt:
+    state, genesis = history.state, history.genesis
+    drawn = None
+    if record := history.draw_record(bet):
+        block, previous_seed, proof = record
+        drawn = DrawBlock(block.height, block.seed, previous_seed, proof, block.producer_key, block.producer_owner)
+    due = bet.height + genesis.rules.resolve_delay
+    app_type = parse_head(bet.transaction)[0].body[0]
+    plugin = genesis.rules_at(bet.height).plugin_games.get(app_type)
+    facts = Facts(
+        genesis_hash=genesis.genesis_hash,
+        resolve_delay=genesis.rules.resolve_delay,
+        app_type=app_type,
+        transaction=bet.transaction,
+        bet=history.candidate(bet.transaction, bet.height),
+        height=bet.height,
+        timestamp=bet.timestamp,
+        noop=bet.noop,
+        deferrals=() if bet.noop else range(due, bet.drawn_at or state.tip.height + 1),
+        draw=drawn,
+        instalments=bet.instalments,
+        fingerprint=plugin.fingerprint if plugin else None,
+    )
+    return {**write_receipt(facts), "note": _note(history, bet, facts)}
+
+
+def write_receipt(facts: Facts) -> Receipt:
+    bet, drawn = facts.bet, facts.draw
+    ticket = read_ticket(bet.game, bet.params)
+    winnings = ticket.winnings(bet.stake, drawn.seed, bet.app_id) if ticket and drawn else 0
+    paid = sum(instalment.amount for instalment in facts.instalments)
+    receipt: Receipt = {
+        "receipt_version": RECEIPT_VERSION,
+        "app_id": str(bet.app_id),
+        "status": status_of(facts.noop is not None, drawn is not None, winnings, paid).value,
+        "reason": facts.noop.code.value if facts.noop else None,
+        "game": bet.game,
+        "bet": ticket.name if ticket else None,
+        "plays": ticket.plays if ticket else None,
+        "token": str(bet.token),
+        "stake": str(bet.stake),
+        "fee": str(bet.fee),
+        "winnings": str(winnings),
+        "paid": str(paid),
+        "owed": str(winnings - paid),
+        "account": bet.sender.hex(),
+        "address": format_address(bet.sender),
+        "genesis_hash": facts.genesis_hash.hex(),
+        "resolve_delay": facts.resolve_delay,
+        "app_type": facts.app_type,
+        "transaction": facts.transaction.hex(),
+        "transaction_hash": bet.hash.hex(),
+        "placed": {"height": facts.height, "timestamp": facts.timestamp},
+        "deferrals": list(facts.deferrals),
+        "draw": _draw(drawn, draw_steps(ticket, bet.stake, drawn.seed, bet.app_id)) if ticket and drawn else None,
+        "instalments": [{"height": height, "amount": str(amount)} for height, amount in facts.instalments],
+    }
+    if facts.fingerprint is not None:
+        receipt["fingerprint"] = facts.fingerprint
+    return receipt
+
+
+def draw_steps(ticket: Ticket, stake: int, seed: bytes, app_id: int) -> DrawSteps:
+    """Each step from the seed to the winnings."""
+    words, play_stake, wager = draw(seed, app_id, ticket.plays), ticket.play_stake(stake), ticket.wager
+    # A game may carry fractions between plays, so a play wins what it adds to the total.
+    totals = [wager.winnings(play_stake, words[:count]) for count in range(len(words) + 1)]
+    return {
+        "seed": seed.hex(),
+        "hashed_bytes": draw_preimage(seed, app_id).hex(),
+        "r": str(words[0]),
+        "play_stake": str(play_stake),
+        "plays": [
+            {
+                "word": str(word),
+                "outcome": _as_json(wager.outcome(word)),
+                "text": wager.describe(word),
+                "winnings": str(b - a),
+            }
+            for word, a, b in zip(words, totals, totals[1:], strict=False)
+        ],
+    }
+
+
+def _as_json(outcome: Outcome) -> Outcome:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in outcome.items()}
+
+
+def _draw(block: DrawBlock, steps: DrawSteps) -> Draw:
+    return {
+        "height": block.height,
+        "previous_seed": block.previous_seed.hex(),
+        "proof": None if block.proof is None else block.proof.hex(),
+        "producer_key": block.producer_key.hex(),
+        "producer_owner": block.producer_owner.hex(),
+        **steps,
+    }
+
+
+def _note(history: History, bet: Bet, facts: Facts) -> str | None:
+    """Why the bet stands as it does, where that is not plain."""
+    if bet.noop:
+        return f"The fee was paid and no stake moved: {NOOP_REASONS[bet.noop]}."
+    if bet.status is Status.PENDING:
+        due = max(bet.height + facts.resolve_delay, history.state.tip.height + 1)
+        return f"It will be drawn in block {due}, or the first after it that the bettor's own node does not produce."
+    if bet.status is Status.OWED:
+        (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
+        limit = (Envelope.NONE if pool.budget == pool.balance else pool.envelope).explanation
+        return (
+            f"The rest is owed because {limit}. The next block can pay {format_amount(pool.budget, bet.token)} "
+            f"towards debts of {format_amount(pool.owed, bet.token)}, lowest app id first. A debt is never forfeited."
+        )
+    return None

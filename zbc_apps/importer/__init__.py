@@ -1,1 +1,0 @@
-"""A ZooBC node's own tables, as a chain file."""

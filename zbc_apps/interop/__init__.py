@@ -1,0 +1,1 @@
+"""Other languages: the pipe protocol, and the conformance vectors."""

@@ -1,0 +1,116 @@
+"""Another implementation, run as a child process and spoken to by the pipe protocol."""
+
+import json
+import os
+import selectors
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.values import Fields
+from zbc_apps.errors import InputError, VerificationFailed, quoted
+from zbc_apps.interop.vectors import Send
+from zbc_apps.wire import limits
+
+
+class Unresponsive(VerificationFailed):
+    pass
+
+
+class Peer:
+    def __init__(self, command: str, timeout: float) -> None:
+        """`command` is split as a shell would, and no shell runs it."""
+        try:
+            self._arguments = shlex.split(command)
+        except ValueError as error:
+            raise InputError(f"the command {quoted(command)} does not parse: {error}") from None
+        if not self._arguments:
+            raise InputError("the command is empty")
+        self._timeout = timeout
+        self._has_replied = False
+        self._gave_up = False
+        self._shared = ExitStack()
+        self._send: Send | None = None
+
+    @contextmanager
+    def connect(self, fresh: bool) -> Iterator[Send]:
+        """A chain case gets a process of its own, so that it starts with no ledger. The other cases share one."""
+        if fresh:
+            with self._start() as send:
+                yield send
+            return
+        self._send = self._send or self._shared.enter_context(self._start())
+        try:
+            yield self._send
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._send = None
+        self._shared.close()
+
+    @contextmanager
+    def _start(self) -> Iterator[Send]:
+        if self._gave_up:
+            raise Unresponsive("not run: the command timed out before its first reply")
+        try:
+            process = subprocess.Popen(
+                self._arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
+            )
+        except OSError as error:
+            raise InputError(f"cannot run {quoted(self._arguments[0])}: {error.strerror}") from None
+        with process:
+            try:
+                yield lambda request: self._exchange(process, request)
+                if process.stdin:
+                    process.stdin.close()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def _exchange(self, process: "subprocess.Popen[bytes]", request: Json) -> Json:
+        """Writes and reads under one deadline, as a stuck peer can block either."""
+        if process.stdin is None or process.stdout is None:
+            raise Unresponsive("the command has no pipes")
+        unsent, reply = json.dumps(request, default=str).encode() + b"\n", b""
+        deadline = time.monotonic() + self._timeout
+        os.set_blocking(process.stdin.fileno(), False)
+        with selectors.DefaultSelector() as selector:
+            selector.register(process.stdin, selectors.EVENT_WRITE)
+            selector.register(process.stdout, selectors.EVENT_READ)
+            while b"\n" not in reply:
+                if (remaining := deadline - time.monotonic()) <= 0 or len(reply) > limits.RECORD_BYTES:
+                    self._gave_up = not self._has_replied
+                    raise Unresponsive(f"timeout: no whole reply within {self._timeout:g} seconds")
+                for key, _ in selector.select(remaining):
+                    if key.fileobj is process.stdout:
+                        reply += _read(key.fd)
+                    elif not (unsent := _write(key.fd, unsent)):
+                        selector.unregister(process.stdin)
+        self._has_replied = True
+        if reply.strip().strip(b'"') == b"unsupported":
+            return {"unsupported": True}
+        with located("its reply"):
+            return dict(Fields(parse_json(reply)).values)
+
+
+def _read(descriptor: int) -> bytes:
+    if not (data := os.read(descriptor, 2**20)):
+        raise Unresponsive("the command ended without replying")
+    return data
+
+
+def _write(descriptor: int, data: bytes) -> bytes:
+    try:
+        return data[os.write(descriptor, data) :]
+    except BrokenPipeError:
+        return b""

@@ -1,0 +1,144 @@
+"""Running conformance vectors, here or on another implementation. `docs/vectors.md` gives their schema."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zbc_apps.chain import values
+from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
+from zbc_apps.chain.compare import first_difference
+from zbc_apps.chain.parsed import located
+from zbc_apps.chain.payload import read_transaction
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.stream import read_file
+from zbc_apps.chain.values import Fields
+from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
+from zbc_apps.errors import AppsError, InputError, quoted
+from zbc_apps.games.catalogue import ZOOBC_GAMES
+from zbc_apps.interop.compute import KINDS
+from zbc_apps.interop.session import Session
+from zbc_apps.protocol.parameters import Rules
+from zbc_apps.protocol.words import find_game
+from zbc_apps.wire.integers import MAX
+
+SCHEMA_VERSION = 1
+
+Send = Callable[[Json], Json]
+Connect = Callable[[bool], AbstractContextManager[Send]]
+"""Gives a way to send an implementation the pipe's requests. With True, it must have no ledger open."""
+
+
+class Skipped(NamedTuple):
+    cause: str
+
+
+class Case(NamedTuple):
+    suite: str
+    name: str
+    kind: str
+    published: bool
+    fields: Fields
+
+
+def shipped_vectors() -> Path:
+    """In the wheel they lie inside the package; in a checkout, beside it."""
+    package = Path(__file__).parents[1]
+    return package / "vectors" if (package / "vectors").is_dir() else package.parent / "vectors"
+
+
+def load_cases(path: Path) -> Iterator[Case]:
+    files = sorted(file for file in path.rglob("*") if ".json" in file.suffixes) if path.is_dir() else [path]
+    for file in files:
+        for place, value in read_file(str(file)):
+            with located(place):
+                fields = Fields(value)
+                if fields.get("schema", values.integer) != SCHEMA_VERSION:
+                    raise InputError(f"this release reads vectors of schema {SCHEMA_VERSION}")
+                cases = fields.get("cases", values.list_of(_read_case))
+            yield from (case._replace(suite=file.name.partition(".")[0]) for case in cases)
+
+
+@contextmanager
+def connect_here(_fresh: bool) -> Iterator[Send]:
+    yield Session(None).handle
+
+
+def run_case(case: Case, connect: Connect = connect_here) -> str | Skipped | None:
+    """Why it fails or is skipped; None if it passes."""
+    try:
+        with connect(case.kind == "chain") as send:
+            for number, (request, expected) in enumerate(_steps(case), 1):
+                reply = send(request)
+                if _is_unsupported(request, reply):
+                    return Skipped(f"{request.get('op')} is unsupported")
+                if failure := _mismatch(expected, reply):
+                    return f"step {number} ({request.get('op')}): {failure}" if case.kind == "chain" else failure
+    except AppsError as error:
+        return str(error)
+    return None
+
+
+def _steps(case: Case) -> list[tuple[Json, Fields]]:
+    """Each request, and what is expected of its reply."""
+    if case.kind != "chain":
+        request = {"op": "compute", "kind": case.kind, "input": case.fields.get("input", Fields).values}
+        return [(request, case.fields.get("expect", Fields))]
+    steps = case.fields.get("steps", values.list_of(Fields))
+    return [(dict(step.get("request", Fields).values), step.get("expect", Fields)) for step in steps]
+
+
+def _is_unsupported(request: Json, reply: Json) -> bool:
+    """A program that was written before `compute` existed refuses it as it would any unknown operation."""
+    says_so = reply.get("unsupported") is True or "unsupported" in map(reply.get, ("code", "error", "error_class"))
+    is_refused = request.get("op") == "compute" and reply.get("error_class") == "usage"
+    return says_so or (is_refused and reply.get("kind") is None)
+
+
+def games_of(case: Case) -> set[str]:
+    """The games that a case is about."""
+    games, rules = set(), Rules()
+    for request, _ in _steps(case):
+        with suppress(InputError):  # a case may be about bad input
+            given = Fields(request.get("input", request))
+            if genesis := given.optional("genesis", read_genesis_record):
+                rules = genesis.rules_at(MAX)
+                games |= {*rules.extra_games, *(plugin.name for plugin in rules.plugin_games.values())}
+            if words := given.optional("bet", values.text) or given.optional("game", values.text):
+                games.add(find_game(words).name)
+            if case.kind == "chain":
+                block = given.optional("block", read_block_record)
+                transactions = block.transactions if block else [given.get("transaction", read_transaction)]
+                inspections = (inspect(each, rules.games, trust_signature) for each in transactions)
+                games |= {each.game for each in inspections if isinstance(each, Candidate)}
+    return games
+
+
+def needs_only_zoobcs_rules(case: Case) -> bool:
+    """It has none but the six games, and no loss limit."""
+    six = {game.name for game in ZOOBC_GAMES.values()}
+    return games_of(case) <= six and "loss_limit_basis_points" not in str(_steps(case)[0][0].get("genesis"))
+
+
+def _read_case(value: Any) -> Case:
+    fields = Fields(value)
+    kind, basis = fields.get("kind", values.word), fields.get("basis", values.word)
+    if kind not in (*KINDS, "chain"):
+        raise InputError(f"{quoted(kind)} is not a kind of case")
+    if basis not in ("published", "chosen"):
+        raise InputError(f"basis must be published or chosen, not {quoted(basis)}")
+    if kind == "chain" and not fields.get("steps", values.list_of(Fields)):
+        raise InputError("a chain case needs steps")
+    return Case("", fields.get("name", values.text).strip(), kind, basis == "published", fields)
+
+
+def _mismatch(expected: Fields, found: Json) -> str | None:
+    if not expected.values:
+        return "the case expects nothing"
+    # A root says only that something differs, so whatever can say what is compared first.
+    root_last = dict(sorted(expected.values.items(), key=lambda item: item[0] == "root"))
+    difference = first_difference(root_last, found, "stated")
+    if difference is None:
+        return None
+    error = f" ({quoted(found['error'])})" if "error" in found else ""
+    return f"{difference.path}: expected {quoted(difference.stated)}, got {quoted(difference.computed)}{error}"

@@ -1,0 +1,1 @@
+"""A node of our own: the devnet, the HTTP API and the explorer."""

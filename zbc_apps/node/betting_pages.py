@@ -1,0 +1,153 @@
+"""The explorer's pages for the odds, for placing a bet, and for the faucet."""
+
+import secrets
+from collections.abc import Mapping
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from zbc_apps import ZBC, AppsError, InputError, NotFound, tools
+from zbc_apps.node.devnet import FAUCET_AMOUNT, Node
+from zbc_apps.node.inputs import Form, TheNode, read_address, read_integer
+from zbc_apps.node.keys import TEST_ACCOUNTS
+from zbc_apps.node.pages import pools_in_order
+from zbc_apps.node.rendering import redirect, render
+
+_MOST_ROWS = 100
+_MOST_POOLS_OFFERED = 20
+
+router = APIRouter(include_in_schema=False)
+_bet_names = cache(tools.bet_names)
+
+
+@router.get("/odds")
+def odds_page(request: Request, node: TheNode, bet: str = "") -> Response:
+    error = None
+    if bet:
+        try:
+            odds = tools.bet_odds(bet)
+            return render(request, "bet_odds", odds=odds, is_offered=_game_of(node, odds["bet"]))
+        except InputError as refusal:
+            error = str(refusal)
+    games = {game: (_distinct_odds(game), len(_bet_names()[game])) for game in node.rules.games.values()}
+    return render(request, "odds", 400 if error else 200, games=games, typed=bet, error=error)
+
+
+@cache
+def _distinct_odds(game: str) -> list[list[tools.OddsJson]]:
+    """Bets with the same odds share a row."""
+    priced = map(tools.bet_odds, _sample(_bet_names()[game]))
+    return [list(alike) for _, alike in groupby(priced, lambda odds: odds["outcomes"])]
+
+
+def _sample(names: list[str]) -> list[str]:
+    return names if len(names) <= _MOST_ROWS else [names[0], *names[_MOST_ROWS - 1 :: _MOST_ROWS]]
+
+
+def _game_of(node: Node, bet: str) -> str | None:
+    return next((game for game in node.rules.games.values() if bet in _bet_names()[game]), None)
+
+
+@router.get("/place")
+def place_form(request: Request, node: TheNode) -> Response:
+    return _place_page(request, node, request.query_params, None)
+
+
+@router.post("/place")
+def place(request: Request, node: TheNode, form: Form) -> Response:
+    try:
+        signer = {str(number): each for number, each in enumerate(TEST_ACCOUNTS)}.get(form.get("account", ""))
+        if signer is None:
+            raise InputError("choose one of the test accounts")
+        token, (timestamp, nonce) = read_integer(form.get("token", "0"), "a token"), _read_stamp(node, form)
+        plays, stake = (
+            read_integer(form.get("plays", "1"), "the number of plays"),
+            tools.parse_amount(form.get("stake", ""), token),
+        )
+        if stake < plays <= 100:
+            raise InputError(f"the stake must be at least {tools.format_amount(plays, token)}")
+        transaction = tools.sign_bet(
+            signer,
+            node.module.genesis.genesis_hash,
+            form.get("bet", ""),
+            stake=stake,
+            timestamp=timestamp,
+            token=token,
+            plays=plays,
+            message=nonce,
+            rules=node.rules,
+        )
+        transaction_hash, _ = node.submit(transaction)
+    except AppsError as error:
+        return _place_page(request, node, form, f"Not placed: {error}")
+    return redirect(request, f"/bets/{transaction_hash.hex()}")
+
+
+def _place_page(request: Request, node: Node, form: Mapping[str, str], error: str | None) -> Response:
+    """Three steps on one page: a game, one of its choices, and then the stake."""
+    if node.mempool is None:
+        raise NotFound("This explorer is read-only, so it places no bets.")
+    games = {game: _bet_names()[game] for game in node.rules.games.values()}
+    game, offer = form.get("game") if form.get("game") in games else None, None
+    try:
+        if bet := form.get("bet") or (games[game][0] if game and len(games[game]) == 1 else None):
+            offer = _offer(node, bet)
+            game = _game_of(node, offer["odds"]["bet"])
+    except InputError as refusal:
+        error = error or str(refusal)
+    return render(
+        request,
+        "place",
+        400 if error else 200,
+        form=form,
+        error=error,
+        games=games,
+        game=game,
+        common=_sample(games[game]) if game else [],
+        offer=offer,
+        stamp=_new_stamp(node),
+    )
+
+
+def _offer(node: Node, bet: str) -> dict[str, Any]:
+    reader = node.module.read()
+    tokens = [pool.token for pool in pools_in_order(reader)][:_MOST_POOLS_OFFERED] or [ZBC]
+    return {
+        "odds": tools.bet_odds(bet),
+        "quotes": [reader.quote(bet, token=token) for token in tokens],
+        "accounts": [(signer.account, node.balances(signer.account)) for signer in TEST_ACCOUNTS],
+    }
+
+
+@router.get("/faucet")
+def faucet_form(request: Request, node: TheNode) -> Response:
+    return _faucet_page(request, node, request.query_params, None)
+
+
+@router.post("/faucet")
+def faucet(request: Request, node: TheNode, form: Form) -> Response:
+    try:
+        transfer = node.faucet_transfer(read_address(form.get("address", "")), *_read_stamp(node, form))
+        transaction_hash, _ = node.submit(transfer)
+    except AppsError as error:
+        return _faucet_page(request, node, form, f"Not sent: {error}")
+    return redirect(request, f"/bets/{transaction_hash.hex()}")
+
+
+def _faucet_page(request: Request, node: Node, form: Mapping[str, str], error: str | None) -> Response:
+    if node.mempool is None or node.bank is None:
+        raise NotFound("This node has no faucet.")
+    values = {"form": form, "error": error, "amount": FAUCET_AMOUNT, "stamp": _new_stamp(node)}
+    return render(request, "faucet", 400 if error else 200, **values)
+
+
+def _new_stamp(node: Node) -> str:
+    """A form carries its own time and nonce, so sending it twice signs the same transaction twice."""
+    return f"{node.now()}-{secrets.token_hex(8)}"
+
+
+def _read_stamp(node: Node, form: Mapping[str, str]) -> tuple[int, bytes]:
+    timestamp, _, nonce = (form.get("stamp") or _new_stamp(node)).partition("-")
+    return read_integer(timestamp, "the form's time"), nonce[:32].encode()

@@ -1,1 +1,0 @@
-"""Integers, hashes, amounts and the limits on input."""

@@ -1,1 +1,0 @@
-"""Questions about a ledger: bets, receipts, pools and quotes."""

@@ -1,1 +1,0 @@
-"""Applying a whole chain in bulk."""

@@ -1,5 +1,0 @@
-"""The HTTP API and the explorer. `explorer` is the one public name here, and it needs the `server` extra."""
-
-from zbc_apps.server.app import explorer
-
-__all__ = ["explorer"]
