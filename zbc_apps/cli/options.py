@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -55,6 +56,15 @@ class GameName(click.Choice):  # type: ignore[type-arg]
         return value if is_plugin else super().convert(value, param, ctx)
 
 
+class FiniteFloat(click.FloatRange):
+    """Click's own range lets `nan` through, since it is neither below nor above a bound."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
 INTEGER = Parsed("integer", values.int64)
 HASH = Parsed("hex", values.sized_data(32))
 SEED = Parsed("hex", values.sized_data(64))
@@ -63,6 +73,7 @@ DIRECTORY = Parsed("dir", _directory)
 DAY = Parsed("date", parse_day)
 BET_REFERENCE = Parsed("id", _bet_reference)
 
+force_option = click.option("--force", is_flag=True, help="Replace the output file, whatever it holds.")
 no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")
 loss_limit_option = click.option(
     "--loss-limit",

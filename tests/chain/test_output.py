@@ -1,0 +1,121 @@
+"""What an output may replace, and what it leaves behind."""
+
+import gzip
+import os
+import signal
+import stat
+import subprocess
+import sys
+
+import msgpack
+import pytest
+
+from zbc_apps import Genesis, InputError, Module
+from zbc_apps.chain.output import Output, check_output, writing
+from zbc_apps.ledger.snapshot import MAGIC
+
+CHAIN = b'{"genesis_hash": "00", "pool": {}}\n'
+HELD = {
+    "chain": CHAIN,
+    "gzipped chain": gzip.compress(CHAIN),
+    "msgpack chain": msgpack.packb({"genesis_hash": b"0", "pool": {}}),
+    "UTF-16 chain": CHAIN.decode().encode("utf-16"),
+    "snapshot": MAGIC + b"\1\0\0\0",
+    "gzipped snapshot": gzip.compress(MAGIC + b"\1\0\0\0"),
+    "key": b"ab" * 32,
+    "crash chain": (b"ab" * 32 + b"\n") * 3,
+    "report": b"height,app_id\n1,2\n",
+    "events": b'{"height": 0, "event": "deposit"}\n',
+    "picture": b"\x89PNG\r\n\xff\xfe",
+    "nothing": b"",
+}
+REPLACES = {
+    Output.CHAIN: {"nothing"},
+    Output.SECRET: {"nothing"},
+    Output.SNAPSHOT: {"nothing", "snapshot", "gzipped snapshot"},
+    Output.REPORT: {"nothing", "report", "events", "picture"},
+}
+
+
+def write(path, kind=Output.REPORT, content=b"new", **options):
+    with writing(path, kind, **options) as out:
+        out.write(content)
+
+
+@pytest.mark.parametrize("kind", Output)
+@pytest.mark.parametrize("held", HELD)
+def test_what_each_kind_replaces(tmp_path, kind, held):
+    path = tmp_path / "file"
+    path.write_bytes(HELD[held])
+    if held not in REPLACES[kind]:
+        with pytest.raises(InputError, match="--force"):
+            write(path, kind)
+        assert path.read_bytes() == HELD[held]
+    write(path, kind, force=held not in REPLACES[kind])
+    assert path.read_bytes() == b"new"
+    assert os.listdir(tmp_path) == ["file"]
+
+
+def test_the_same_chain_may_be_written_again(tmp_path):
+    for _ in range(2):
+        write(tmp_path / "chain", Output.CHAIN, CHAIN)
+    assert (tmp_path / "chain").read_bytes() == CHAIN
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_not_even_force_replaces_an_input(tmp_path, link):
+    (tmp_path / "input").write_bytes(b"kept")
+    link(tmp_path / "input", tmp_path / "alias")
+    with pytest.raises(InputError, match="other files"):
+        write(tmp_path / "alias", inputs=[None, tmp_path / "input"], force=True)
+    assert (tmp_path / "input").read_bytes() == b"kept"
+
+
+@pytest.mark.parametrize("name", ["CURRENT", "LOCK", "000099.log"])
+def test_not_even_force_writes_a_ledgers_file(tmp_path, name):
+    Module(tmp_path, Genesis(genesis_hash=bytes(32), timestamp=0, seed=bytes(64), pool={})).close()
+    with pytest.raises(InputError, match="ledger's directory"):
+        check_output(tmp_path / name, Output.REPORT, force=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after"),
+    [(Output.REPORT, 0o600, 0o600), (Output.REPORT, 0o666, 0o666), (Output.SECRET, 0o644, 0o600)],
+)
+def test_the_mode_is_kept_and_a_secret_is_private(tmp_path, kind, before, after):
+    path = tmp_path / "file"
+    path.touch()
+    path.chmod(before)
+    write(path, kind)
+    assert stat.S_IMODE(path.stat().st_mode) == after
+
+
+def test_a_device_and_an_open_descriptor_are_written_as_they_stand(tmp_path):
+    write(os.devnull, Output.CHAIN)
+    assert stat.S_ISCHR(os.stat(os.devnull).st_mode)
+    with open(tmp_path / "log", "ab", buffering=0) as log:
+        log.write(b"old ")
+        write(f"/dev/fd/{log.fileno()}")
+    assert (tmp_path / "log").read_bytes() == b"old new"
+
+
+def test_the_file_is_synced_and_then_its_directory(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, (tmp_path / "file").exists())))
+    write(tmp_path / "file")
+    assert synced == [((tmp_path / "file").stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_a_signal_leaves_the_old_file_and_nothing_else(tmp_path, number):
+    (tmp_path / "old").write_bytes(b"kept")
+    program = f"""
+import signal, sys
+from zbc_apps.chain.output import Output, writing
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with writing(sys.argv[1] + "/old", Output.REPORT), writing(sys.argv[1] + "/new", Output.CHAIN):
+    signal.raise_signal({int(number)})
+"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True).returncode == -number
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old": b"kept"}
