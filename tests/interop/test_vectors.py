@@ -125,11 +125,83 @@ for request in map(json.loads, sys.stdin):
 )
 def test_a_program_that_has_only_the_draw_passes_its_cases_and_skips_the_rest(ask, tmp_path, other):
     against = "--against", shlex.join([sys.executable, "-c", ONLY_THE_DRAW.format(other=other)])
-    report = ask("vectors", "run", *against, "--kind", "draw", "--kind", "play", "--junit", tmp_path / "junit.xml")
+    choice = "--kind", "draw", "--kind", "play"
+    report = ask("vectors", "run", *against, *choice, "--junit", tmp_path / "junit.xml", status=10)
     kinds = Counter(case.kind for case in CASES)
     assert (report["passed"], report["failed"], report["skipped"]) == (kinds["draw"], 0, kinds["play"])
     assert len(list(ElementTree.parse(tmp_path / "junit.xml").iter("skipped"))) == kinds["play"]
-    assert "every case was skipped" in ask("vectors", "run", *against, "--kind", "vrf", status=10)["error"]
+    (tmp_path / "known").write_text("\n".join("{suite}: {name}".format(**each) for each in report["skips"]))
+    assert ask("vectors", "run", *against, *choice, "--known", tmp_path / "known")["known"] == kinds["play"]
+
+
+def chain_case(name, *requests, success=True):
+    steps = [{"request": request, "expect": {"success": success}} for request in requests]
+    return {"name": name, "kind": "chain", "basis": "chosen", "steps": steps}
+
+
+def vector_file(path, *cases):
+    return write_lines(path, [{"schema": 1, "cases": cases}])
+
+
+OPEN = next(case.fields.values["steps"][0]["request"] for case in CASES if case.suite == "headers")
+
+
+def test_known_cases_may_fail_and_one_that_passes_is_reported(ask, cli, tmp_path):
+    cases = chain_case("good", OPEN), chain_case("bad", OPEN, success=False), chain_case("worse", OPEN, success=False)
+    run = "vectors", "run", vector_file(tmp_path / "v.json", *cases), "--known", tmp_path / "known"
+    (tmp_path / "known").write_text("# to do\r\nv: good\r\n\r\n bad \r\n", encoding="utf-8-sig")
+    assert ask(*run, status=10)["error"] == "of 3 cases, 1 failed and 0 were skipped, besides 1 known"
+    (tmp_path / "known").write_text("v: good\nbad\nworse\n")
+    report = ask(*run, "--junit", tmp_path / "junit.xml")
+    assert (report["passed"], report["failed"], report["known_but_passed"]) == (1, 2, ["v: good"])
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("failures") == "0"
+    assert "Passes, though listed as known: v: good" in cli(*run).out
+
+
+def test_every_name_and_path_counts_and_each_must_hold_a_case(ask, tmp_path):
+    counts = Counter(case.suite for case in CASES)
+    assert ask("vectors", "run", "--name", "vrf: ", "--name", "draws: ")["passed"] == counts["vrf"] + counts["draws"]
+    assert ask("vectors", "run", VECTORS / "vrf.json", VECTORS / "draws.json")["passed"] == (
+        counts["vrf"] + counts["draws"]
+    )
+    assert "'depsits'" in ask("vectors", "run", "--name", "depsits", "--name", "vrf", status=10)["error"]
+    assert "no case" in ask("vectors", "run", VECTORS / "vrf.json", tmp_path, status=10)["error"]
+    assert "no case" in ask("vectors", "run", "--name", "vrf: ", "--kind", "draw", status=10)["error"]
+
+
+@pytest.mark.parametrize("against", [(), ("--against", shlex.join([*ZBC_APPS, "pipe"]))])
+def test_a_vector_touches_no_file(ask, tmp_path, against):
+    (kept := tmp_path / "kept").write_text("mine")
+    cases = (
+        chain_case("export", OPEN, {"op": " Export_Snapshot", "path": str(kept)}),
+        chain_case("new", OPEN, {"op": "export_snapshot", "path": str(tmp_path / "new")}),
+        chain_case("archive", OPEN | {"chain_file": str(tmp_path / "new")}),
+    )
+    report = ask("vectors", "run", vector_file(tmp_path / "v.json", *cases), *against, status=10)
+    assert ["may not name a file" in each["cause"] for each in report["failures"]] == [True] * 3
+    assert (kept.read_text(), (tmp_path / "new").exists()) == ("mine", False)
+
+
+def test_junit_parses_whatever_a_skipped_case_holds(ask, tmp_path):
+    path = vector_file(tmp_path / "v.json", chain_case("a\x00\ufffe", {"op": "b\x01<"}))
+    against = shlex.join([sys.executable, "-c", "input(); print('unsupported')"])
+    ask("vectors", "run", path, "--against", against, "--junit", tmp_path / "junit.xml", status=10)
+    (skipped,) = ElementTree.parse(tmp_path / "junit.xml").iter("skipped")
+    assert skipped.get("message") == "b\\x01< is unsupported"
+
+
+def test_junit_replaces_no_input(ask, tmp_path):
+    path = vector_file(tmp_path / "v.json", chain_case("good", OPEN))
+    (known := tmp_path / "known").write_text("good")
+    before = path.read_text()
+    for given, junit in ((path, path), (tmp_path, path), (path, known)):
+        ask("vectors", "run", given, "--known", known, "--junit", junit, "--force", status=2)
+    assert (path.read_text(), known.read_text()) == (before, "good")
+
+
+def test_a_program_that_cannot_be_started_is_one_error(ask, tmp_path):
+    report = ask("vectors", "run", "--against", tmp_path / "absent", status=2)
+    assert ("cannot run" in report["error"], "failures" in report) == (True, False)
 
 
 def test_every_kind_without_a_chain_runs_over_the_pipe(ask):

@@ -1,30 +1,19 @@
 """`vectors run`."""
 
-from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from xml.etree import ElementTree
+from typing import Any
 
 import click
 
-from zbc_apps.chain.atomic import replacing
+from zbc_apps.chain.output import Output, check_output, writing
+from zbc_apps.chain.replies import Json
 from zbc_apps.cli import options
-from zbc_apps.cli.output import Report, printable, progress, reporting
-from zbc_apps.errors import VerificationFailed
+from zbc_apps.cli.output import Report, progress, reporting
 from zbc_apps.interop.compute import KINDS
 from zbc_apps.interop.peer import Peer
-from zbc_apps.interop.vectors import (
-    Case,
-    Skipped,
-    connect_here,
-    games_of,
-    load_cases,
-    needs_only_zoobcs_rules,
-    run_case,
-    shipped_vectors,
-)
-
-Result = tuple[Case, str | Skipped | None]
+from zbc_apps.interop.vectors import choose_cases, connect_here, read_known, run_cases, shipped_vectors, vector_files
 
 
 @click.group()
@@ -33,79 +22,53 @@ def vectors() -> None:
 
 
 @vectors.command()
-@click.argument("path", type=click.Path(exists=True, path_type=Path), required=False)
-@click.option("--published-only", is_flag=True, help="Only the cases that rest on rules ZooBC publishes.")
+@click.argument("paths", metavar="[PATH]...", type=click.Path(exists=True, path_type=Path), nargs=-1)
 @click.option("--against", metavar="COMMAND", help="Run the cases on a program that speaks the pipe protocol.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 86400, min_open=True),
+    type=options.FiniteFloat(0, 86400, min_open=True),
     default=10,
     show_default=True,
     help="Seconds for each of its replies.",
 )
+@click.option("--known", metavar="FILE", help="The cases that may fail or be skipped, one a line.")
 @click.option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")
+@options.force_option
+@click.option("--published-only", is_flag=True, help="Only the cases that rest on rules ZooBC publishes.")
 @click.option("--kind", "kinds", multiple=True, type=click.Choice([*KINDS, "chain"]), help="Only cases of this kind.")
 @click.option("--game", "games", multiple=True, type=options.GameName(), help="Only cases with no game but these.")
-@click.option("--name", metavar="TEXT", help="Only cases with this in their name, or their file's.")
+@click.option("--name", "names", multiple=True, help="Only cases with this in their name, or their file's.")
 @click.option("--six-games", is_flag=True, help="Only what ZooBC's six games need: no extra game, and no loss limit.")
 @reporting
 def run(
-    path: Path | None,
-    published_only: bool,
+    paths: tuple[Path, ...],
     against: str | None,
     timeout: float,
+    known: str | None,
     junit: str | None,
-    kinds: tuple[str, ...],
-    games: tuple[str, ...],
-    name: str | None,
-    six_games: bool,
+    force: bool,
+    **choice: Any,
 ) -> Report:
-    """Run the vectors in PATH, a file or a directory; by default the set shipped with this release."""
-    path = path or shipped_vectors()
-    cases = [
-        case
-        for case in load_cases(path)
-        if (case.published or not published_only)
-        and (case.kind in kinds or not kinds)
-        and (name or "").lower() in f"{case.suite}: {case.name}".lower()
-        and (not games or set() < games_of(case) <= set(games))
-        and (not six_games or needs_only_zoobcs_rules(case))
-    ]
-    results: list[Result] = []
+    """Run the vectors in each PATH, a file or a directory; by default the set shipped with this release."""
+    paths = paths or (shipped_vectors(),)
+    inputs = [known, *(file for path in paths for file in vector_files(path))]
+    if junit is not None:
+        check_output(junit, Output.REPORT, inputs=inputs, force=force)  # before a long run, not after it
+    cases, excused = choose_cases(paths, **choice), set() if known is None else read_known(known)
     with ExitStack() as stack:
         connect = connect_here if against is None else stack.enter_context(closing(Peer(against, timeout))).connect
-        advance = stack.enter_context(progress("Running", len(cases)))
-        for case in cases:
-            results.append((case, run_case(case, connect)))
-            advance(1)
+        done = run_cases(cases, connect, excused, stack.enter_context(progress("Running", len(cases))))
     if junit is not None:
-        _write_junit(junit, results)
-    return _report(results, path)
+        with writing(junit, Output.REPORT, inputs=inputs, force=force) as out:
+            out.write(done.to_junit())
+    summary = done.to_json()
+    return Report(summary, _lines(summary), done.failure())
 
 
-def _report(results: list[Result], path: Path) -> Report:
-    failures = [{"suite": case.suite, "name": case.name, "cause": why} for case, why in results if isinstance(why, str)]
-    skipped = Counter(case.kind for case, outcome in results if isinstance(outcome, Skipped))
-    passed = len(results) - len(failures) - skipped.total()
-    summary = {"passed": passed, "failed": len(failures), "skipped": skipped.total(), "failures": failures}
-    lines = ["FAILED {suite}: {name}: {cause}".format(**failure) for failure in failures]
-    lines += [f"Skipped as unsupported: {count} of kind {kind}" for kind, count in skipped.items()]
-    lines.append(f"{passed} passed, {len(failures)} failed" + (f", {skipped.total()} skipped" if skipped else ""))
-    if failures:
-        return Report(summary, lines, VerificationFailed(f"{len(failures)} of {len(results)} cases failed"))
-    nothing = "every case was skipped" if results else f"no case to run in {path}"
-    return Report(summary, lines, None if passed else VerificationFailed(nothing))
-
-
-def _write_junit(path: str, results: list[Result]) -> None:
-    suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(results)))
-    for case, outcome in results:
-        element = ElementTree.SubElement(suite, "testcase", classname=printable(case.suite), name=printable(case.name))
-        if isinstance(outcome, Skipped):
-            ElementTree.SubElement(element, "skipped", message=outcome.cause)
-        elif outcome:
-            ElementTree.SubElement(element, "failure", message=printable(outcome))
-    for attribute, tag in (("failures", "failure"), ("skipped", "skipped")):
-        suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-    with replacing(path) as out:
-        ElementTree.ElementTree(suite).write(out, encoding="utf-8", xml_declaration=True)
+def _lines(summary: Json) -> Iterator[str]:
+    yield from ("FAILED {suite}: {name}: {cause}".format(**each) for each in summary["failures"] if not each["known"])
+    yield from ("SKIPPED {suite}: {name}".format(**each) for each in summary["skips"] if not each["known"])
+    yield from (f"Passes, though listed as known: {title}" for title in summary["known_but_passed"])
+    skipped = ", {skipped} skipped" if summary["skipped"] else ""
+    known = "; {known} of those are known" if summary["known"] else ""
+    yield ("{passed} passed, {failed} failed" + skipped + known).format(**summary)

@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from zbc_apps.chain.parsed import located
@@ -15,8 +15,13 @@ from zbc_apps.chain.replies import Json
 from zbc_apps.chain.stream import parse_json
 from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError, VerificationFailed, quoted
-from zbc_apps.interop.vectors import Send
 from zbc_apps.wire import limits
+
+Send = Callable[[Json], Json]
+
+
+class CannotStart(InputError):
+    pass
 
 
 class Unresponsive(VerificationFailed):
@@ -65,7 +70,7 @@ class Peer:
                 self._arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
             )
         except OSError as error:
-            raise InputError(f"cannot run {quoted(self._arguments[0])}: {error.strerror}") from None
+            raise CannotStart(f"cannot run {quoted(self._arguments[0])}: {error.strerror}") from None
         with process:
             try:
                 yield lambda request: self._exchange(process, request)

@@ -1,9 +1,11 @@
 """Running conformance vectors, here or on another implementation. `docs/vectors.md` gives their schema."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
@@ -11,20 +13,23 @@ from zbc_apps.chain.compare import first_difference
 from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import Json
+from zbc_apps.chain.source import read_text
 from zbc_apps.chain.stream import read_file
 from zbc_apps.chain.values import Fields
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
-from zbc_apps.errors import AppsError, InputError, quoted
+from zbc_apps.errors import AppsError, InputError, VerificationFailed, quoted
 from zbc_apps.games.catalogue import ZOOBC_GAMES
 from zbc_apps.interop.compute import KINDS
+from zbc_apps.interop.peer import CannotStart, Send
 from zbc_apps.interop.session import Session
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import find_game
 from zbc_apps.wire.integers import MAX
 
 SCHEMA_VERSION = 1
+_FILE_KEYS = ("path", "chain_file")
+"""Every key by which a request of the pipe names a file."""
 
-Send = Callable[[Json], Json]
 Connect = Callable[[bool], AbstractContextManager[Send]]
 """Gives a way to send an implementation the pipe's requests. With True, it must have no ledger open."""
 
@@ -40,6 +45,71 @@ class Case(NamedTuple):
     published: bool
     fields: Fields
 
+    @property
+    def title(self) -> str:
+        return f"{self.suite}: {self.name}"
+
+
+class Result(NamedTuple):
+    case: Case
+    outcome: str | Skipped | None
+    """Why it failed or was skipped; None if it passed."""
+    is_known: bool
+    """Whether it may fail or be skipped."""
+
+    @property
+    def cause(self) -> str | None:
+        return self.outcome.cause if isinstance(self.outcome, Skipped) else self.outcome
+
+    def to_json(self) -> Json:
+        return {"suite": self.case.suite, "name": self.case.name, "cause": self.cause, "known": self.is_known}
+
+
+@dataclass(frozen=True)
+class Run:
+    results: Sequence[Result]
+
+    def failure(self) -> VerificationFailed | None:
+        """A skipped case was not checked, so it fails the run too."""
+        unpassed = [each for each in self.results if each.outcome]
+        unexpected = [each for each in unpassed if not each.is_known]
+        if not unexpected:
+            return None
+        skipped, known = sum(isinstance(each.outcome, Skipped) for each in unexpected), len(unpassed) - len(unexpected)
+        counts = f"of {len(self.results)} cases, {len(unexpected) - skipped} failed and {skipped} were skipped"
+        advice = ". List those that may be skipped in a file, and give it as --known" if skipped else ""
+        return VerificationFailed(counts + (f", besides {known} known" if known else "") + advice)
+
+    def to_json(self) -> Json:
+        failures = [each.to_json() for each in self.results if isinstance(each.outcome, str)]
+        skips = [each.to_json() for each in self.results if isinstance(each.outcome, Skipped)]
+        return {
+            "passed": len(self.results) - len(failures) - len(skips),
+            "failed": len(failures),
+            "skipped": len(skips),
+            "known": sum(each["known"] for each in failures + skips),
+            "failures": failures,
+            "skips": skips,
+            "known_but_passed": [each.case.title for each in self.results if each.is_known and not each.outcome],
+        }
+
+    def to_junit(self) -> bytes:
+        suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(self.results)))
+        for result in self.results:
+            names = {"classname": _xml_text(result.case.suite), "name": _xml_text(result.case.name)}
+            element = ElementTree.SubElement(suite, "testcase", names)
+            if result.cause:
+                tag = "skipped" if result.is_known or isinstance(result.outcome, Skipped) else "failure"
+                ElementTree.SubElement(element, tag, message=_xml_text(result.cause))
+        for attribute, tag in (("failures", "failure"), ("skipped", "skipped")):
+            suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
+        return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
+
+
+def _xml_text(text: str) -> str:
+    """XML cannot hold a control character, even escaped."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
 
 def shipped_vectors() -> Path:
     """In the wheel they lie inside the package; in a checkout, beside it."""
@@ -47,9 +117,12 @@ def shipped_vectors() -> Path:
     return package / "vectors" if (package / "vectors").is_dir() else package.parent / "vectors"
 
 
+def vector_files(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if ".json" in file.suffixes) if path.is_dir() else [path]
+
+
 def load_cases(path: Path) -> Iterator[Case]:
-    files = sorted(file for file in path.rglob("*") if ".json" in file.suffixes) if path.is_dir() else [path]
-    for file in files:
+    for file in vector_files(path):
         for place, value in read_file(str(file)):
             with located(place):
                 fields = Fields(value)
@@ -59,21 +132,76 @@ def load_cases(path: Path) -> Iterator[Case]:
             yield from (case._replace(suite=file.name.partition(".")[0]) for case in cases)
 
 
+def choose_cases(
+    paths: Sequence[Path],
+    *,
+    names: Collection[str] = (),
+    kinds: Collection[str] = (),
+    games: Collection[str] = (),
+    published_only: bool = False,
+    six_games: bool = False,
+) -> list[Case]:
+    """A path or a name that holds no case is probably mistyped, and must not pass for a success."""
+    cases: list[Case] = []
+    for path in paths:
+        if not (own := list(load_cases(path))):
+            raise VerificationFailed(f"no case to run in {path}")
+        cases += own
+    for name in names:
+        if not any(name.lower() in case.title.lower() for case in cases):
+            raise VerificationFailed(f"no case has {quoted(name)} in its name")
+    chosen = [
+        case
+        for case in cases
+        if (case.published or not published_only)
+        and (not kinds or case.kind in kinds)
+        and (not names or any(name.lower() in case.title.lower() for name in names))
+        and (not games or set() < games_of(case) <= set(games))
+        and (not six_games or needs_only_zoobcs_rules(case))
+    ]
+    if not chosen:
+        raise VerificationFailed("no case fits all of those options")
+    return chosen
+
+
+def read_known(path: str) -> set[str]:
+    """One case a line. A line that names no case, such as a comment, excuses nothing."""
+    return {line.strip() for line in read_text(path).splitlines()}
+
+
 @contextmanager
 def connect_here(_fresh: bool) -> Iterator[Send]:
     yield Session(None).handle
 
 
+def run_cases(
+    cases: Sequence[Case],
+    connect: Connect = connect_here,
+    known: Collection[str] = (),
+    on_progress: Callable[[int], None] = lambda _cases: None,
+) -> Run:
+    results = []
+    for case in cases:
+        results.append(Result(case, run_case(case, connect), case.title in known or case.name in known))
+        on_progress(1)
+    return Run(results)
+
+
 def run_case(case: Case, connect: Connect = connect_here) -> str | Skipped | None:
     """Why it fails or is skipped; None if it passes."""
     try:
+        steps = _steps(case)
+        if any(str(key).strip().lower() in _FILE_KEYS for request, _ in steps for key in request):
+            return "not run: a vector may not name a file"
         with connect(case.kind == "chain") as send:
-            for number, (request, expected) in enumerate(_steps(case), 1):
+            for number, (request, expected) in enumerate(steps, 1):
                 reply = send(request)
                 if _is_unsupported(request, reply):
                     return Skipped(f"{request.get('op')} is unsupported")
                 if failure := _mismatch(expected, reply):
                     return f"step {number} ({request.get('op')}): {failure}" if case.kind == "chain" else failure
+    except CannotStart:
+        raise
     except AppsError as error:
         return str(error)
     return None
