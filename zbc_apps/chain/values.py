@@ -11,12 +11,12 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.address import parse_stored_address
 from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.text import tidy
 
 Value = TypeVar("Value")
 Key = TypeVar("Key")
 Convert = Callable[[Any], Value]
 
-_INVISIBLE = re.compile("[\\s\u200b-\u200f\u2060\ufeff]+")
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,64}")
 _FRACTIONAL_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]*[.,]?[0-9]*([eE][+-]?[0-9]+)?")
 
@@ -24,7 +24,7 @@ _FRACTIONAL_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]*[.,]?[0-9]*([eE][+-]?
 def integer(value: Any) -> int:
     if type(value) is int:
         return value
-    written = value.strip() if isinstance(value, str) else ""
+    written = tidy(value) if isinstance(value, str) else ""
     if _WHOLE_NUMBER.fullmatch(written):
         return int(written)
     if isinstance(value, Inexact | float) or (0 < len(written) < 64 and _FRACTIONAL_NUMBER.fullmatch(written)):
@@ -47,7 +47,7 @@ def data(value: Any) -> bytes:
         try:
             return bytes.fromhex(value)
         except ValueError:
-            digits = _INVISIBLE.sub("", value).lower().removeprefix("0x")
+            digits = "".join(tidy(value).split()).lower().removeprefix("0x")
         with suppress(ValueError):
             return bytes.fromhex(digits)
         stray = re.search("[^0-9a-f]", digits)
@@ -73,11 +73,11 @@ def text(value: Any) -> str:
 
 def word(value: Any) -> str:
     """A name from a fixed list, so its case and padding mean nothing."""
-    return text(value).strip().lower()
+    return tidy(text(value)).lower()
 
 
 def flag(value: Any) -> bool:
-    written = str(value).strip().lower()
+    written = tidy(str(value)).lower()
     if written not in ("true", "false", "1", "0"):
         raise InputError(f"true or false was expected, not {quoted(value)}")
     return written in ("true", "1")

@@ -1,22 +1,60 @@
 """Rows for other programs: CSV that a spreadsheet cannot misread, Parquet, and a JSON list of any length."""
 
+import codecs
 import csv
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO, cast
 
 import click
 
 from zbc_apps.chain.failures import error_json
+from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
 from zbc_apps.errors import AppsError, InputError
 
+FORMS = ("table", "jsonl", "csv", "parquet")
+
+_OTHER_FORMS = ("xlsx", "xls", "xlsm", "ods", "numbers", "json", "tsv", "gz", "zip", "html", "pdf")
 _SPREADSHEET_DIGITS = 15
 _SIGNED_AMOUNTS = ("profit", "expected_profit")
 _ROWS_PER_GROUP = 20_000
+
+
+def choose_form(path: str, chosen: str | None) -> str:
+    """The form that `--format` chose, or else the one that the file's name promises."""
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if chosen is None and suffix in _OTHER_FORMS:
+        raise InputError(f"a .{suffix} file cannot be written; use .csv, which spreadsheets open, .jsonl or .parquet")
+    return chosen or (suffix if suffix in FORMS else "table")
+
+
+def write_bets(
+    path: str,
+    form: str,
+    rows: Iterable[AnyJson],
+    as_table: Callable[[Iterable[AnyJson]], Iterable[str]],
+    force: bool = False,
+) -> None:
+    """`-` is standard output."""
+
+    def write_text(out: TextIO) -> None:
+        if form == "csv":
+            write_csv(BET_COLUMNS, rows, out)
+        else:
+            out.writelines(f"{line}\n" for line in (map(json.dumps, rows) if form == "jsonl" else as_table(rows)))
+
+    with writing(path, Output.REPORT, force=force) as out:
+        if form == "parquet":
+            write_bets_as_parquet(rows, out)
+        elif path == "-":
+            write_text(sys.stdout)
+        else:
+            write_text(cast(TextIO, codecs.getwriter("utf-8")(out)))
 
 
 def write_csv(columns: Sequence[str], rows: Iterable[AnyJson], out: Any) -> None:
@@ -71,5 +109,5 @@ def write_bets_as_parquet(rows: Iterable[AnyJson], out: BinaryIO) -> None:
         while group := list(islice(remaining, _ROWS_PER_GROUP)):
             try:
                 writer.write_table(pyarrow.table({name: column(name, group) for name in BET_COLUMNS}, schema))
-            except OverflowError:
-                raise InputError("an amount is too large for Parquet's 64-bit integers; use --format jsonl") from None
+            except (OverflowError, pyarrow.ArrowInvalid):
+                raise InputError("an amount or a block's time is too large for Parquet; use --format jsonl") from None

@@ -1,16 +1,18 @@
 """The table of commands, and the one place where an error becomes a message and an exit code."""
 
+import errno
 import gc
 import importlib
 import keyword
 import logging
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 
 import click
 
-from zbc_apps.cli.streams import discard_stream, replace_closed_streams
+from zbc_apps.cli.output import Report, discard_stream, show
 from zbc_apps.errors import AppsError, InputError
 
 # The summaries live here so that `--help` loads none of the commands.
@@ -43,6 +45,8 @@ COMMANDS = {
 }
 _INTERRUPTED = 130
 _OUTPUT_CLOSED = 141
+_OUT_OF_FILES = os.strerror(errno.EMFILE)
+"""Libraries wrap this error in their own, and keep only its text."""
 
 
 class _LazyGroup(click.Group):
@@ -78,7 +82,7 @@ def commands(log_level: str | None) -> None:
 
 
 def main() -> None:
-    replace_closed_streams()
+    _replace_closed_streams()
     # Searching the loaded modules for garbage, as they load and again at exit, took a tenth of a short command's time.
     gc.set_threshold(50_000)
     status = run(sys.argv[1:])
@@ -102,6 +106,7 @@ def _run_command(arguments: list[str]) -> int:
     if "_ZBC_APPS_COMPLETE" in os.environ:
         commands.main(arguments, "zbc-apps")  # shell completion, which exits
     try:
+        _refuse_repeated_options(commands, arguments)
         with commands.make_context("zbc-apps", arguments, obj=as_json) as context:
             commands.invoke(context)
     except click.exceptions.Exit as stop:
@@ -122,12 +127,38 @@ def _run_command(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("ZBC_APPS_DEBUG"):
             raise
-        hint = "" if isinstance(error, OSError) else ". This is a bug or a damaged ledger; ZBC_APPS_DEBUG=1 shows where"
+        is_the_systems = isinstance(error, OSError) or _OUT_OF_FILES in str(error)
+        hint = "" if is_the_systems else ". This is a bug or a damaged ledger; ZBC_APPS_DEBUG=1 shows where"
         return _fail(AppsError(f"{type(error).__name__}: {error}{hint}"), as_json)
     return 0
 
 
-def _fail(error: AppsError, as_json: bool, exit_code: int | None = None) -> int:
-    from zbc_apps.cli.output import Report, show
+def _refuse_repeated_options(command: click.Command, arguments: list[str]) -> None:
+    """Click would keep the last value, and drop the others in silence."""
+    context = click.Context(command, resilient_parsing=True, **command.context_settings)
+    _, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not _may_repeat(option):
+            names = " or ".join([*option.opts, *option.secondary_opts])
+            raise click.UsageError(f"{names} is given {times} times, and takes only one value.")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+        _refuse_repeated_options(inner, rest[1:])
 
+
+def _may_repeat(option: click.Option) -> bool:
+    return option.multiple or option.count or (option.is_flag and not option.secondary_opts)
+
+
+def _replace_closed_streams() -> None:
+    """Otherwise the next file that is opened, perhaps the ledger's, would take a closed stream's place."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            discard_stream(descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+
+
+def _fail(error: AppsError, as_json: bool, exit_code: int | None = None) -> int:
+    if _OUT_OF_FILES in str(error) and "ulimit" not in str(error):
+        limit = os.sysconf("SC_OPEN_MAX")
+        error.args = (f"{error}. The limit on open files is {limit:,}; raise it with `ulimit -n`",)
     return show(Report({}, [], error), as_json, exit_code)

@@ -9,8 +9,9 @@ import click
 from zbc_apps.chain import values
 from zbc_apps.errors import InputError
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
-from zbc_apps.wire.address import parse_address, tidy
+from zbc_apps.wire.address import parse_address
 from zbc_apps.wire.dates import parse_day
+from zbc_apps.wire.text import tidy
 
 NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
 """Context settings under which `-52` is an argument, not an option."""

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 import click
 
 from zbc_apps.chain.failures import error_json
-from zbc_apps.cli.streams import discard_stream
 from zbc_apps.errors import AppsError
 
 _BAR_WIDTH = 30
@@ -58,6 +58,13 @@ def warn(message: str) -> None:
         sys.stderr.write(printable(message) + "\n")
     except OSError:
         discard_stream(sys.stderr.fileno())  # a message that nobody can read is no reason to stop
+
+
+def discard_stream(descriptor: int) -> None:
+    if (null := os.open(os.devnull, os.O_RDWR)) != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+    os.set_inheritable(descriptor, True)
 
 
 def printable(text: str) -> str:
