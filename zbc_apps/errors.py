@@ -1,29 +1,41 @@
 """Every error that the module raises on purpose. Codes are stable; messages are for people."""
 
 import logging
+import re
 import reprlib
 from enum import StrEnum, auto
+from typing import Any, NewType
 
 log = logging.getLogger("zbc_apps")
 log.addHandler(logging.NullHandler())  # silent until the program configures logging
 
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = _SHORT.maxother = 90
+_LONGEST_QUOTE = 90
+_WHOLE_TEXTS = reprlib.Repr()
+_WHOLE_TEXTS.maxstring = _WHOLE_TEXTS.maxother = _WHOLE_TEXTS.maxlong = 1000
+# A key has 64 digits, and a mistyped one is as good. An Ethereum address, with 40, is left alone.
+_LIKE_A_KEY = re.compile(r"[0-9a-fA-F]{41,}")
 
 
 def quoted(value: object) -> str:
-    """A user's value for a message: cut short, with control characters escaped."""
-    return _SHORT.repr(value)
+    """A user's value for a message: cut short, with control characters escaped, and without what could be a key."""
+    text = without_keys(_WHOLE_TEXTS.repr(value))
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:43]}...{text[-44:]}"
 
 
-class Name(StrEnum):
-    """An enumeration whose members are strings in every way that a program can see, their `repr` included."""
+def without_keys(message: str, typed: str | None = None) -> str:
+    """Each long run of hex is cut to its ends. Given what the user `typed`, only the runs that came from there are."""
 
-    def __repr__(self) -> str:
-        return repr(self.value)
+    def shortened(run: re.Match[str]) -> str:
+        digits = run[0]
+        return f"{digits[:6]}...{digits[-4:]}" if typed is None or digits.lower() in typed.lower() else digits
+
+    return _LIKE_A_KEY.sub(shortened, message)
 
 
-class ErrorCode(Name):
+Name = StrEnum
+
+
+class ErrorCode(StrEnum):
     """Every code that an error may carry. Each is equal to its name in lower case."""
 
     # A block is invalid.
@@ -62,6 +74,7 @@ class ErrorCode(Name):
     UNKNOWN_GAME = auto()
     GAME_MISMATCH = auto()
     PRUNED = auto()
+    UNCONFIRMED = auto()
     # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
     RULES = auto()
     APP_TYPE = auto()
@@ -70,15 +83,19 @@ class ErrorCode(Name):
     INSTALMENTS = auto()
 
 
+ForeignCode = NewType("ForeignCode", str)
+"""A code that is not the module's to list: a host's own, another node's, or the name of a receipt's field."""
+Code = ErrorCode | ForeignCode
+
+
 class AppsError(Exception):
     """The base of all the module's errors."""
 
-    code: str | None = None
-    """An `ErrorCode`, where one applies. A host may raise these errors with codes of its own."""
+    code: Code | None = None
     height: int | None = None
     """The block concerned, where there is one."""
 
-    def __init__(self, message: str, *, code: str | None = None, height: int | None = None) -> None:
+    def __init__(self, message: str, *, code: Code | None = None, height: int | None = None) -> None:
         super().__init__(message)
         self.code = code or self.code
         self.height = height
@@ -97,17 +114,17 @@ class LimitExceeded(InputError):
 class Refused(AppsError):
     """A transaction cannot go in the next block; `code` names the check that it failed."""
 
-    code: str
+    code: Code
 
 
 class InvalidBlock(AppsError):
     """A block breaks a consensus rule, and none of it was applied."""
 
-    code: str
+    code: Code
     height: int
 
     @classmethod
-    def at(cls, height: int, code: str, cause: str) -> "InvalidBlock":
+    def at(cls, height: int, code: Code, cause: str) -> "InvalidBlock":
         return cls(f"block {height} is invalid ({code}): {cause}", code=code, height=height)
 
 
@@ -138,3 +155,30 @@ class StorageError(AppsError):
             f"the ledger is damaged ({cause}). Keep the directory, and rebuild in a new one with "
             "`zbc-apps replay CHAIN --db NEW` or `zbc-apps snapshot import`"
         )
+
+
+def error_json(error: AppsError) -> dict[str, Any]:
+    """A failure, as the command line and the pipe print it."""
+    exit_code, error_class = _classify(error)
+    reply = {"success": False, "error": str(error), "error_class": error_class, "exit_code": exit_code}
+    return reply | {key: value for key, value in (("code", error.code), ("height", error.height)) if value is not None}
+
+
+def _classify(error: AppsError) -> tuple[int, str]:
+    """The exit code and class that ZooBC's own tools would give."""
+    match error:
+        case InputError():
+            return 2, "usage"
+        case Refused(code=ErrorCode.INSUFFICIENT_BALANCE):
+            return 4, "insufficient_balance"
+        case Refused(code=ErrorCode.FEE_TOO_LOW):
+            return 5, "fee_too_low"
+        case Refused():
+            return 6, "rejected"
+        case NotFound():
+            return 7, "not_found"
+        case LedgerBusy():
+            return 9, "node_busy"
+        case InvalidBlock() | VerificationFailed():
+            return 10, "verify_failed"
+    return 1, "internal"

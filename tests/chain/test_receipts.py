@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.kit import ALICE_NODE, EXTRA_GAMES, RIVAL, Chain, app_id, bet, genesis
-from zbc_apps import AppsError, Module, NotFound, VerificationFailed
+from zbc_apps import AppsError, InputError, Module, NotFound, VerificationFailed
 from zbc_apps.chain.signing import Producer
 from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.host.receipts import draw_steps
@@ -50,7 +50,7 @@ def test_every_receipt_of_a_lifelike_chain_verifies(ledger):
     with Module(ledger) as module:
         reader = module.read()
         for each in reader.bets():
-            verified = verify_receipt(json.dumps(reader.receipt(each.app_id)).encode()).receipt
+            verified = verify_receipt(json.dumps(reader.receipt(each.app_id)).encode(), trust=True).receipt
             assert (verified["status"], int(verified["winnings"]), int(verified["paid"])) == (
                 each.status,
                 each.winnings,
@@ -63,7 +63,7 @@ def test_the_extra_games_have_receipts_like_the_six(words):
     chain, transaction = Chain(genesis(extra_games=EXTRA_GAMES)), bet(words, 10_007, plays=30)
     chain.add(transaction)
     chain.idle()
-    verified = verify_receipt(chain.module.read().receipt(app_id(transaction))).receipt
+    verified = verify_receipt(chain.module.read().receipt(app_id(transaction)), trust=True).receipt
     assert sum(int(play["winnings"]) for play in verified["draw"]["plays"]) == chain.bet(transaction).winnings > 0
 
 
@@ -84,13 +84,13 @@ def test_with_no_ledger_a_changed_field_is_named_as_wrong_or_as_unchecked(receip
     unnoticed = set()
     for field, forged in one_digit_changes(receipt):
         try:
-            unchecked = verify_receipt(forged).unchecked
+            unchecked = verify_receipt(forged, trust=True).unchecked
         except AppsError as error:
             unchecked = None
             message = error
         assert field in unchecked if unchecked is not None else names(message, field), field
         unnoticed |= {field} if unchecked else set()
-    assert unnoticed == set(verify_receipt(receipt).unchecked)
+    assert unnoticed == set(verify_receipt(receipt, trust=True).unchecked)
     assert unnoticed == {"placed.timestamp", "draw.producer_owner", "instalments[].height"}
 
 
@@ -119,7 +119,7 @@ def test_the_command_compares_with_a_ledger_if_given_one(ask, ledger, tmp_path):
     won = ask("bets", "--db", ledger, "--status", "paid", "--limit", 1)["bets"][0]
     receipt, path = ask("bet", won["app_id"], "--db", ledger), tmp_path / "receipt"
     path.write_text(json.dumps(changed(receipt, ("placed", "timestamp"), receipt["placed"]["timestamp"] + 1)))
-    assert "placed.timestamp" in ask("verify", path)["unchecked"]
+    assert "placed.timestamp" in ask("verify", path, "--trust")["unchecked"]
     assert "placed.timestamp" in ask("verify", path, "--db", ledger, status=10)["error"]
     path.write_text(json.dumps(receipt))
     assert ask("verify", path, "--db", ledger)["unchecked"] == []
@@ -132,7 +132,6 @@ def test_the_command_compares_with_a_ledger_if_given_one(ask, ledger, tmp_path):
         (("app_id",), "1", "app_id"),
         (("genesis_hash",), "00" * 32, "bad_signature"),
         (("draw", "seed"), "00" * 64, "bad_seed"),
-        (("draw", "proof"), None, "bad_seed"),
         (("draw", "height"), 3, "draw_height"),
         (("deferrals",), [], "draw_height"),
         (("draw", "r"), "1", "draw"),
@@ -145,7 +144,7 @@ def test_an_inconsistency_is_named(ask, receipt, tmp_path, path, value, code):
     assert ask("verify", tmp_path / "receipt", status=10)["code"] == code
 
 
-def test_a_seed_from_the_forgers_own_key_passes_only_until_a_trusted_seed_is_given(receipt):
+def test_a_seed_from_the_forgers_own_key_confirms_nothing(ask, cli, receipt, tmp_path):
     parent = type(
         "Parent", (), {"height": 3, "hash": bytes(32), "seed": bytes.fromhex(receipt["draw"]["previous_seed"])}
     )
@@ -159,9 +158,44 @@ def test_a_seed_from_the_forgers_own_key_passes_only_until_a_trusted_seed_is_giv
     )
     forged = receipt | {"draw": draw, "winnings": winnings, "owed": winnings, "paid": "0", "instalments": []}
     forged["status"] = "lost" if winnings == "0" else "owed"
-    assert any("a key of their own" in each for each in verify_receipt(forged).assumed)
+    with pytest.raises(InputError, match="nothing confirms it"):
+        verify_receipt(forged)
+    (tmp_path / "forged").write_text(json.dumps(forged))
+    assert ask("verify", tmp_path / "forged", status=2)["code"] == "unconfirmed"
+    assert ask("verify", tmp_path / "forged", "--trust")["confirmed"] is False
+    assert "nothing confirms it" in cli("verify", tmp_path / "forged", "--trust").out
     with pytest.raises(VerificationFailed, match="not the one you trust"):
         verify_receipt(forged, bytes.fromhex(receipt["draw"]["seed"]))
+
+
+def test_a_height_that_the_ledger_trusted_confirms_nothing(ask, chain, receipt, tmp_path):
+    with Module(tmp_path / "db", chain.genesis) as module:
+        for block in chain.blocks:
+            module.apply_block(block, trust=True)
+        own = module.read().receipt(int(receipt["app_id"]))
+    for stated in (receipt, own):
+        (tmp_path / "receipt").write_text(json.dumps(stated))
+        command = "verify", tmp_path / "receipt", "--db", tmp_path / "db"
+        assert "took block 4 on trust" in ask(*command, status=2)["error"]
+        assert ask(*command, "--trust")["confirmed"] is False
+        assert ask(*command, "--seed", receipt["draw"]["seed"])["confirmed"]
+    assert verify_receipt(own, look_up=chain.module.read().receipt).confirmed
+
+
+def test_a_bet_with_no_draw_is_confirmed_only_by_a_ledger():
+    chain = Chain()
+    chain.add(bet())
+    pending = chain.module.read().receipt(app_id(bet()))
+    with pytest.raises(InputError, match="nothing confirms it"):
+        verify_receipt(pending)
+    assert verify_receipt(pending, look_up=chain.module.read().receipt).confirmed
+
+
+def test_a_change_in_the_middle_of_a_long_value_is_shown(receipt):
+    right = receipt["draw"]["hashed_bytes"]
+    wrong = changed(receipt, ("draw", "hashed_bytes"), right[:80] + "01"[right[80] == "0"] + right[81:])
+    with pytest.raises(VerificationFailed, match=f"from character 81, .* works out as '{right[80:88]}'"):
+        verify_receipt(wrong)
 
 
 def test_a_receipt_is_read_tolerantly_but_not_once_rounded(ask, receipt, tmp_path):

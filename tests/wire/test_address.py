@@ -1,5 +1,6 @@
 import base58
 import pytest
+from bech32m import codecs as bech32
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,14 +57,16 @@ def test_an_ss58_address_with_an_unknown_network_is_refused_when_typed_and_still
     assert values.account(text)[4:] == bytes(range(32))
 
 
-def test_a_typo_in_a_mixed_case_ethereum_address_is_found_on_request():
+def test_a_typo_in_a_mixed_case_ethereum_address_is_refused_when_typed_and_still_read_from_a_file():
     text = format_address(BOB.account)
     typo = text[:-1] + ("0" if text[-1] != "0" else "1")
-    assert (
-        parse_address(f"\u200b{text}\ufeff", check_case=True)
-        == parse_address(text.lower(), check_case=True)
-        == BOB.account
-    )
-    assert parse_address(typo) != BOB.account
+    assert parse_address(f"\u200b{text}\ufeff") == parse_address(text.lower()) == BOB.account
     with pytest.raises(InputError, match="checksum"):
-        parse_address(typo, check_case=True)
+        parse_address(typo)
+    assert values.account(typo) == parse_address(typo, check_case=False) == parse_address(typo.lower())
+
+
+def test_a_cardano_base_address_is_refused_by_naming_the_kind_that_is_taken():
+    groups = bech32.convertbits(b"\x01" + bytes(range(56)), 8, 5)
+    with pytest.raises(InputError, match=r"only a key's enterprise address.*not a base address"):
+        parse_address(bech32.bech32_encode("addr", bytes(groups), bech32.Encoding.BECH32))

@@ -1,30 +1,31 @@
-"""Checking a receipt: against itself, and against a ledger where there is one."""
+"""Checking a receipt: against itself, and against a seed or a ledger that the user trusts."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
 from zbc_apps.chain.compare import Difference, differences
-from zbc_apps.chain.held_receipts import as_it_was, changes_since, find_held, held_seed
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.stream import parse_json
 from zbc_apps.chain.values import Fields
 from zbc_apps.consensus.validator import Candidate, Fault, check_form, inspect, is_signed_for, is_timely
-from zbc_apps.errors import ErrorCode, InputError, VerificationFailed, quoted
+from zbc_apps.errors import Code, ErrorCode, ForeignCode, InputError, NotFound, VerificationFailed, quoted
 from zbc_apps.games.catalogue import ZOOBC_GAMES
 from zbc_apps.host.bets import Instalment
-from zbc_apps.host.receipt_types import Receipt
-from zbc_apps.host.receipts import RECEIPT_VERSION, DrawBlock, Facts, write_receipt
+from zbc_apps.host.receipts import NODES_WORD, RECEIPT_VERSION, DrawBlock, Facts, Receipt, write_receipt
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.genesis import require_games
 from zbc_apps.protocol.parameters import PluginGame, Rules
 from zbc_apps.wire import vrf
+from zbc_apps.wire.amounts import format_amount
 from zbc_apps.wire.hashes import sha3
 
 _MOST_NAMED = 6
-_LEDGER = "every field against the ledger"
+_EVIDENT_REASONS = (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL)
+"""These show in the transaction itself; the others depend on the chain."""
 _SAME_RULES = "the chain follows this project's rules, some of which are unconfirmed against live ZooBC"
 
 LookUp = Callable[[int | bytes], Receipt]
@@ -36,40 +37,33 @@ class Verified(NamedTuple):
     """Written afresh from the facts."""
     checked: list[str]
     assumed: list[str]
-
-    @property
-    def unchecked(self) -> list[str]:
-        """The fields that could be false without the receipt contradicting itself. Only a ledger can confirm them."""
-        receipt = self.receipt
-        fields = {
-            "placed.height": not (receipt["draw"] or receipt["deferrals"]),
-            "placed.timestamp": True,
-            "resolve_delay": not (receipt["draw"] or receipt["deferrals"]),
-            "reason": receipt["reason"] not in (None, ErrorCode.MALFORMED_BET, ErrorCode.STAKE_TOO_SMALL),
-            "draw.producer_owner": receipt["draw"],
-            "draw.producer_key": receipt["draw"] and not receipt["draw"]["proof"],
-            "draw.previous_seed": receipt["draw"] and not receipt["draw"]["proof"],
-            "instalments[].height": receipt["instalments"],
-        }
-        return [] if _LEDGER in self.checked else [name for name, applies in fields.items() if applies]
+    unchecked: list[str]
+    """The fields that could be false without the receipt contradicting itself. Only a ledger can confirm them."""
+    confirmed: bool
+    """Whether it agrees with a seed or a ledger that the caller trusts. If not, it only holds together."""
 
 
 def verify_receipt(
-    stated: Mapping[str, object] | bytes, trusted_seed: bytes | None = None, look_up: LookUp | None = None
+    stated: Mapping[str, object] | bytes,
+    trusted_seed: bytes | None = None,
+    look_up: LookUp | None = None,
+    *,
+    trust: bool = False,
 ) -> Verified:
     """Takes a receipt, or its JSON as bytes. Raises `VerificationFailed`, which names the fields that disagree.
 
-    With `look_up` it is also compared with a ledger, and `NotFound` is raised if that has no such bet.
+    Anyone can make a receipt that holds together, so `trusted_seed` or the ledger behind `look_up` must confirm it, and
+    `InputError` is raised if neither does. `trust` takes the receipt's word. A ledger without the bet is `NotFound`.
     """
     fields = Fields(parse_json(stated) if isinstance(stated, bytes) else stated)
     _check_version(fields)
-    held = None if look_up is None else find_held(fields, look_up)
+    held = None if look_up is None else _find_held(fields, look_up)
     if held:
-        _check_same(differences(fields.values, as_it_was(held, fields), "computed"), "the ledger has")
+        _check_same(differences(fields.values, _as_it_was(held, fields), "computed"), "the ledger has")
     facts = _read_facts(fields)
     _check_placement(facts)
     _check_heights(facts)
-    _check_seed(facts.draw, trusted_seed or (held_seed(held) if held and facts.draw else None))
+    _check_seed(facts.draw, trusted_seed)
     receipt = write_receipt(facts)
     _check_same(differences(fields.values, receipt, "computed"), "works out as")
     _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "the instalments add up to more than the winnings")
@@ -77,20 +71,78 @@ def verify_receipt(
     if facts.draw:
         checked += ["VRF proof"] * (facts.draw.proof is not None) + ["trusted seed"] * (trusted_seed is not None)
         checked += ["draw height", "draw", "winnings", "sum of the instalments"]
-    if look_up is None:
-        return Verified(receipt, checked, _assumptions(facts, trusted_seed))
-    held = held or look_up(facts.bet.hash)
-    return Verified(receipt, [*checked, _LEDGER], [*changes_since(receipt, held), _SAME_RULES])
+    if look_up is not None and held is None:
+        look_up(facts.bet.hash)  # raises the ledger's own reason
+    if held and not held.get("trusted"):
+        checked.append("every field against the ledger")
+        return Verified(receipt, checked, [*_changes_since(receipt, held), _SAME_RULES], [], confirmed=True)
+    if trusted_seed is None and not trust:
+        raise _unconfirmed(facts, has_ledger=held is not None)
+    return Verified(receipt, checked, _assumptions(facts, trusted_seed), _unchecked(facts), trusted_seed is not None)
+
+
+def _unconfirmed(facts: Facts, has_ledger: bool) -> InputError:
+    height = facts.draw.height if facts.draw else facts.height
+    if has_ledger:
+        cause, remedy = f"the ledger took block {height} on trust", "Replay its chain without --trust"
+    else:
+        cause, remedy = "anyone can make one that does", "Give a ledger or a node that you trust (--db, --api)"
+    seed = f", or give the seed of block {height} (--seed)" if facts.draw else ""
+    return InputError(
+        f"the receipt holds together, but nothing confirms it: {cause}. {remedy}{seed}. "
+        "To ask only whether it holds together, add --trust",
+        code=ErrorCode.UNCONFIRMED,
+    )
+
+
+def _find_held(stated: Fields, look_up: LookUp) -> Receipt | None:
+    """Either name may be the field that is wrong, so both are tried."""
+    with suppress(InputError, NotFound):
+        return look_up(stated.get("transaction_hash", values.sized_data(32)))
+    with suppress(InputError, NotFound):
+        return look_up(stated.get("app_id", values.int64))
+    return None
+
+
+def _as_it_was(held: Receipt, stated: Fields) -> dict[str, Any]:
+    """The fields that must agree, if the stated receipt is the ledger's at this or an earlier block."""
+    now: dict[str, Any] = {key: value for key, value in held.items() if key not in NODES_WORD}
+    then, draw = dict(now), stated.values.get("draw")
+    for key in ("deferrals", "instalments"):
+        if isinstance(listed := stated.values.get(key) or [], list):
+            then[key] = now[key][: len(listed)]
+    if draw is None:
+        then["draw"] = None
+    if then != now:  # these follow from the rest, which is checked in any case
+        then = {key: value for key, value in then.items() if key not in ("status", "winnings", "paid", "owed")}
+    if isinstance(draw, dict) and then["draw"] and None in (draw.get("proof"), then["draw"]["proof"]):
+        then["draw"] = {key: value for key, value in then["draw"].items() if key != "proof"}  # one node trusted
+    return then
+
+
+def _changes_since(receipt: Receipt, held: Receipt) -> list[str]:
+    if (receipt["status"], receipt["paid"]) == (held["status"], held["paid"]):
+        return []
+    paid = format_amount(int(held["paid"]), int(held["token"]))
+    return [f"the receipt is an old one: the ledger now has the bet as {held['status']}, with {paid} paid"]
 
 
 def _check_same(found: Iterable[Difference], other_side: str) -> None:
     if some := list(islice(found, _MOST_NAMED)):
-        cause = "; ".join(
-            f"{path} is stated as {quoted(stated)}, and {other_side} {quoted(right)}" for path, stated, right in some
-        )
+        cause = "; ".join(_describe(each, other_side) for each in some)
         if any(each.path == "paid" for each in some):
             cause += "; paid is the sum of instalments[].amount"
-        raise _inconsistent(some[0].path.split(".")[0].split("[")[0], cause)
+        raise _inconsistent(ForeignCode(some[0].path.split(".")[0].split("[")[0]), cause)
+
+
+def _describe(difference: Difference, other_side: str) -> str:
+    """Long values are cut short in a message, and may then look equal, so the place where they part is shown."""
+    path, stated, right = difference
+    if not (isinstance(stated, str) and isinstance(right, str) and quoted(stated) == quoted(right)):
+        return f"{path} is stated as {quoted(stated)}, and {other_side} {quoted(right)}"
+    at = next(index for index, pair in enumerate(zip_longest(stated, right)) if pair[0] != pair[1])
+    stated, right = quoted(stated[at : at + 8]), quoted(right[at : at + 8])
+    return f"{path}, from character {at + 1}, is stated as {stated}, and {other_side} {right}"
 
 
 def _check_version(fields: Fields) -> None:
@@ -169,9 +221,8 @@ def _check_placement(facts: Facts) -> None:
         ErrorCode.EXPIRED_TRANSACTION,
         "the transaction is not valid at placed.timestamp",
     )
-    # These two reasons show in the transaction itself; the others depend on the chain.
     evident = form if isinstance(form := check_form(bet), NoOp) else None
-    stated = facts.noop if facts.noop in (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL) else None
+    stated = facts.noop if facts.noop in _EVIDENT_REASONS else None
     _require(
         stated == evident, ErrorCode.REASON, f"the transaction is {evident.code if evident else 'a well-formed bet'}"
     )
@@ -220,14 +271,26 @@ def _check_seed(draw: DrawBlock | None, trusted_seed: bytes | None) -> None:
         ErrorCode.BAD_SEED,
         f"draw.seed, of block {draw.height}, is not the one you trust",
     )
-    if draw.proof is None:
-        cause = "it has no VRF proof, as its block was replayed on trust; give the block's seed as well (--seed)"
-        _require(trusted_seed is not None, ErrorCode.BAD_SEED, cause)
-    else:
+    if draw.proof is not None:
         seed = vrf.proved_seed(draw.proof, draw.producer_key, draw.previous_seed)
         cause = "draw.proof, draw.producer_key and draw.previous_seed disagree: the VRF proof does not hold"
         _require(seed is not None, ErrorCode.BAD_SEED, cause)
         _require(seed == draw.seed, ErrorCode.BAD_SEED, "draw.seed is not the seed that draw.proof gives")
+
+
+def _unchecked(facts: Facts) -> list[str]:
+    is_dated, is_unproved = facts.draw or facts.deferrals, facts.draw and facts.draw.proof is None
+    fields = {
+        "placed.height": not is_dated,
+        "placed.timestamp": True,
+        "resolve_delay": not is_dated,
+        "reason": facts.noop not in (None, *_EVIDENT_REASONS),
+        "draw.producer_owner": facts.draw,
+        "draw.producer_key": is_unproved,
+        "draw.previous_seed": is_unproved,
+        "instalments[].height": facts.instalments,
+    }
+    return [name for name, applies in fields.items() if applies]
 
 
 def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
@@ -236,7 +299,7 @@ def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
         assumed.append(f"that chain draws after {facts.resolve_delay} blocks")
     if facts.fingerprint or facts.app_type not in ZOOBC_GAMES:
         assumed.append(f"app type {facts.app_type} is {facts.bet.game} on that chain")
-    if facts.noop not in (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL):
+    if facts.noop not in _EVIDENT_REASONS:
         assumed.append(f"the pool and the earlier bets made it {facts.noop.code if facts.noop else 'admissible'}")
     if facts.deferrals:
         assumed.append(f"the bettor's own node produced blocks {facts.deferrals[0]} to {facts.deferrals[-1]}")
@@ -250,10 +313,10 @@ def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
     return [*assumed, _SAME_RULES]
 
 
-def _require(holds: bool, code: str, cause: str) -> None:
+def _require(holds: bool, code: ErrorCode, cause: str) -> None:
     if not holds:
         raise _inconsistent(code, cause)
 
 
-def _inconsistent(code: str, cause: str) -> VerificationFailed:
+def _inconsistent(code: Code, cause: str) -> VerificationFailed:
     return VerificationFailed(f"the receipt is inconsistent ({code}): {cause}", code=code)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 from zbc_apps.chain.chain_files import ChainReader
 from zbc_apps.chain.replies import AnyJson, CoverageJson, Json
 from zbc_apps.errors import AppsError, ErrorCode, InputError, LedgerBusy, NotFound, Refused, quoted
-from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.host.receipts import Receipt
 from zbc_apps.ledger.snapshot import SnapshotInfo, relay_snapshot
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis

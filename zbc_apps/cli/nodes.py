@@ -16,7 +16,7 @@ from zbc_apps.errors import InputError
 from zbc_apps.host.bets import Bet
 from zbc_apps.host.location import HostDirectory, Location
 from zbc_apps.host.module import Module
-from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.host.receipts import Receipt
 from zbc_apps.ledger.snapshot import SnapshotInfo
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis

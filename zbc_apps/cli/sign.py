@@ -24,7 +24,7 @@ from zbc_apps.cli.story import tell_story
 from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, Refused
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
-from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.host.receipts import Receipt
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from zbc_apps.cli.output import labelled, table
-from zbc_apps.host.receipt_types import DrawSteps, Receipt
+from zbc_apps.host.receipts import DrawSteps, Receipt
 from zbc_apps.wire.amounts import format_amount, format_token
 
 _HEADLINES = {
@@ -44,6 +44,8 @@ def tell_story(receipt: Receipt) -> Iterator[str]:
         yield f"Paid {format_amount(int(instalment['amount']), token)} in block {instalment['height']}"
     if note := receipt.get("note"):
         yield from ("", note)
+    if receipt.get("trusted"):
+        yield from ("", "This node took the bet's block on trust: it has not checked its signatures or its proof.")
 
 
 def draw_rows(draw: DrawSteps) -> list[tuple[str, str]]:

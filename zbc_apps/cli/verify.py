@@ -19,6 +19,7 @@ from zbc_apps.wire.integers import check_integer
 @click.command()
 @click.argument("receipt", required=False)
 @click.option("--seed", type=options.SEED, help="The draw block's seed, from a source that you trust.")
+@click.option("--trust", is_flag=True, help="Take the receipt's own seed, and ask only whether it holds together.")
 @click.option("--app-id", type=options.INTEGER, help="With no receipt: the bet's app id.")
 @click.option("--bet", metavar="WORDS", help="With no receipt: the bet, such as 'roulette red'.")
 @click.option("--stake", help=f"With no receipt. {options.STAKE_HELP}")
@@ -29,6 +30,7 @@ from zbc_apps.wire.integers import check_integer
 def verify(
     receipt: str | None,
     seed: bytes | None,
+    trust: bool,
     app_id: int | None,
     bet: str | None,
     stake: str | None,
@@ -36,14 +38,14 @@ def verify(
     plays: int,
     node: Node | None,
 ) -> Report:
-    """Check the JSON that `bet` printed (`-` for standard input). It needs no ledger, but compares with one if given.
+    """Check the JSON that `bet` printed (`-` for standard input) against a seed, a ledger or a node that you trust.
 
     With no receipt, recompute a result from --seed, --app-id, --bet and --stake.
     """
     if receipt is not None:
         if (app_id, bet, stake, token, plays) != (None, None, None, 0, 1):
-            raise InputError("a receipt gives its own bet: only --seed, --db and --api go with it")
-        return _check_receipt(receipt, seed, node)
+            raise InputError("a receipt gives its own bet: only --seed, --trust, --db and --api go with it")
+        return _check_receipt(receipt, seed, trust, node)
     if seed is None or app_id is None or bet is None or stake is None:
         raise InputError("give a receipt, or all of --seed, --app-id, --bet and --stake")
     if node is not None:
@@ -57,14 +59,15 @@ def verify(
     return Report({"winnings": str(winnings), "bet": ticket.name, "draw": steps, "assumed": assumed}, lines)
 
 
-def _check_receipt(path: str, seed: bytes | None, node: Node | None) -> Report:
+def _check_receipt(path: str, seed: bytes | None, trust: bool, node: Node | None) -> Report:
     place, stated = only_record(read_file(path))
     with located(place):
-        verified = verify_receipt(stated, seed, node.receipt if node else None)
-    (receipt, checked, assumed), unchecked = verified, verified.unchecked
-    lines = [*tell_story(receipt), "", f"The receipt is consistent. Checked: {', '.join(checked)}."]
+        verified = verify_receipt(stated, seed, node.receipt if node else None, trust=trust)
+    receipt, checked, assumed, unchecked, confirmed = verified
+    verdict = "The receipt is confirmed." if confirmed else "The receipt holds together, but nothing confirms it."
+    lines = [*tell_story(receipt), "", f"{verdict} Checked: {', '.join(checked)}."]
     if unchecked:
         lines.append(f"Not checked, as only a ledger can confirm them (--db or --api): {', '.join(unchecked)}.")
     summary = {key: receipt[key] for key in ("app_id", "status", "winnings", "paid")}
-    findings = {"checked": checked, "unchecked": unchecked, "assumed": assumed}
+    findings = {"confirmed": confirmed, "checked": checked, "unchecked": unchecked, "assumed": assumed}
     return Report(summary | findings, [*lines, "Assumed:", *(f"- {each}" for each in assumed)])

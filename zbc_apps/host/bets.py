@@ -1,14 +1,13 @@
 """A bet, as a query gives it."""
 
 from dataclasses import dataclass
-from enum import auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
-from zbc_apps.errors import Name
 from zbc_apps.protocol.events import NoOp
 
 
-class Status(Name):
+class Status(StrEnum):
     PENDING = auto()
     LOST = auto()
     OWED = auto()
@@ -44,9 +43,9 @@ class Bet:
     drawn_at: int | None
     winnings: int
     instalments: tuple[Instalment, ...]
-    timestamp: int = 0
+    timestamp: int
     """That of its block."""
-    producer: bytes | None = None
+    producer: bytes | None
     """The owner of the block that drew it."""
     debt_age: int | None = None
     """For a debt, how many blocks have passed since its draw."""

@@ -12,7 +12,7 @@ from itertools import starmap, takewhile
 from typing import NamedTuple
 
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
-from zbc_apps.errors import NotFound, StorageError
+from zbc_apps.errors import NotFound, StorageError, quoted
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.bets import Bet, Instalment, Status
 from zbc_apps.ledger import schema
@@ -74,7 +74,7 @@ class History:
                 return bet
         if pruned_at is not None:
             raise NotFound.pruned(f"bet {app_id}, of block {pruned_at},", self.first_height)
-        named = f"transaction hash {reference.hex()}" if isinstance(reference, bytes) else f"app id {reference}"
+        named = f"transaction hash {quoted(reference.hex())}" if isinstance(reference, bytes) else f"app id {reference}"
         raise NotFound(f"bet not found: the ledger has none with {named}")
 
     def bets(self, account: bytes | None, first: int, last: int, reverse: bool = False) -> Iterator[Bet]:

@@ -51,7 +51,7 @@ class PoolStatus:
     envelope: Envelope
     budget: int
     """What the next block could pay, if it brought no stake or deposit."""
-    loss_limit: LossLimit | None = None
+    loss_limit: LossLimit | None
     """None while the limit is off."""
 
 
@@ -73,7 +73,7 @@ class Quote:
     paid_at_once: int
     """Of `winnings`, in the draw's own block, if no other bet is placed or wins before then."""
     min_fee: int
-    limited_by: str = ErrorCode.BET_TOO_LARGE
+    limited_by: ErrorCode
     """The code that a stake just above `max_stake` would be refused with."""
 
 

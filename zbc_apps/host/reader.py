@@ -9,8 +9,7 @@ from zbc_apps.host import quotes
 from zbc_apps.host.bets import Bet, Status
 from zbc_apps.host.history import History, PoolPoint
 from zbc_apps.host.quotes import PoolStatus, Quote
-from zbc_apps.host.receipt_types import Receipt
-from zbc_apps.host.receipts import receipt_for
+from zbc_apps.host.receipts import Receipt, receipt_for
 from zbc_apps.host.state_snapshot import state_records
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.journal import rewound
@@ -54,8 +53,8 @@ class Reader:
 
     @property
     def first_height(self) -> int:
-        """That of the block which the ledger's history starts from. It rises as the ledger is pruned."""
-        return min(self._history.first_height, self._state.tip.height)
+        """That of the first block held. Pruning raises it, and after a state-only snapshot it is the next to come."""
+        return self._history.first_height
 
     @property
     def is_pruned(self) -> bool:
@@ -146,14 +145,14 @@ class Reader:
 
     def events(self, height: int, *, accounts: bool = True) -> list[Event]:
         """Looking up each event's account takes most of the time, so it can be left empty."""
-        self._held(height, lowest=self._history.first_height)
+        self._held(height, lowest=self.first_height)
         return self._history.events(height) if accounts else list(self._state.events(height))
 
     def blocks(self, first: int = 0) -> Iterator[Block]:
         """From `first` to the tip, with their solo transactions only. They replay to the same roots."""
         heights = range(max(first, self._genesis.height + 1), self._state.tip.height + 1)
         if heights:
-            self._held(heights[0], lowest=self._history.first_height)
+            self._held(heights[0], lowest=self.first_height)
         return map(self._history.block, heights)
 
     def export_snapshot(
@@ -173,7 +172,7 @@ class Reader:
 
     def _held(self, height: int, lowest: int) -> int:
         if not self._genesis.height <= check_integer("height", height) <= self._state.tip.height:
-            raise NotFound(f"block {height} not found: the ledger holds {self.first_height} to {self.tip.height}")
+            raise NotFound(f"block {height} not found: the chain runs from {self._genesis.height} to {self.tip.height}")
         if height < lowest:
-            raise NotFound.pruned(f"block {height}", self._history.first_height)
+            raise NotFound.pruned(f"block {height}", self.first_height)
         return height

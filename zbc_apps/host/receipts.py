@@ -1,11 +1,13 @@
 """A bet's receipt: JSON that holds all it takes to recompute the result with no ledger.
 
+Bytes are hex, and ids, tokens and amounts are decimal strings.
+
 `Facts` come from the chain, and `write_receipt` derives everything else from them. The verifier
 reads the facts back and writes the receipt again, so no field can be printed and left unchecked.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from zbc_apps.consensus.validator import Candidate
 from zbc_apps.games.draw import draw, draw_preimage
@@ -14,7 +16,6 @@ from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.host.bets import Bet, Instalment, Status, status_of
 from zbc_apps.host.history import History
 from zbc_apps.host.quotes import pool_statuses
-from zbc_apps.host.receipt_types import Draw, DrawSteps, Receipt
 from zbc_apps.protocol.envelopes import Envelope
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS
@@ -23,6 +24,78 @@ from zbc_apps.wire.amounts import format_amount
 from zbc_apps.wire.transaction import parse_head
 
 RECEIPT_VERSION = 1
+
+
+class Placement(TypedDict):
+    height: int
+    timestamp: int
+
+
+class Play(TypedDict):
+    word: str
+    outcome: Outcome
+    text: str
+    winnings: str
+
+
+class DrawSteps(TypedDict):
+    seed: str
+    hashed_bytes: str
+    r: str
+    play_stake: str
+    plays: list[Play]
+
+
+class Draw(DrawSteps):
+    height: int
+    previous_seed: str
+    proof: str | None
+    producer_key: str
+    producer_owner: str
+
+
+class Payment(TypedDict):
+    height: int
+    amount: str
+
+
+class Receipt(TypedDict):
+    receipt_version: int
+    app_id: str
+    status: str
+    """A `Status`."""
+    reason: str | None
+    """A no-op's code."""
+    game: str
+    bet: str | None
+    plays: int | None
+    token: str
+    stake: str
+    fee: str
+    winnings: str
+    paid: str
+    owed: str
+    account: str
+    address: str
+    genesis_hash: str
+    resolve_delay: int
+    app_type: int
+    transaction: str
+    transaction_hash: str
+    placed: Placement
+    deferrals: list[int]
+    draw: Draw | None
+    instalments: list[Payment]
+    fingerprint: NotRequired[str]
+    """That of the game, if it is a plug-in."""
+    note: NotRequired[str | None]
+    """Why the bet stands as it does."""
+    trusted: NotRequired[bool]
+    """There only if the node did not verify the block of the draw or, for a bet that has none, of the placing."""
+
+
+NODES_WORD = ("note", "trusted")
+"""The fields that tell of the node that printed a receipt. They are not verified."""
 
 
 class DrawBlock(NamedTuple):
@@ -74,7 +147,10 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         instalments=bet.instalments,
         fingerprint=plugin.fingerprint if plugin else None,
     )
-    return {**write_receipt(facts), "note": _note(history, bet, facts)}
+    receipt: Receipt = {**write_receipt(facts), "note": _note(history, bet, facts)}
+    if any(first <= (bet.drawn_at or bet.height) <= last for first, last in state.trusted_runs()):
+        receipt["trusted"] = True
+    return receipt
 
 
 def write_receipt(facts: Facts) -> Receipt:

@@ -41,10 +41,10 @@ def tidy(text: str) -> str:
     return _INVISIBLE.sub("", text).strip()
 
 
-def parse_address(text: str, *, check_case: bool = False) -> bytes:
+def parse_address(text: str, *, check_case: bool = True) -> bytes:
     """The account that an address, or the hex of its typed bytes, names.
 
-    With `check_case`, an Ethereum address in mixed case must have the right checksum.
+    An Ethereum address in mixed case must have the right checksum, unless `check_case` is off.
     """
     account = _parse(text, _FORMS)
     typed = tidy(text)[2:]
@@ -55,7 +55,7 @@ def parse_address(text: str, *, check_case: bool = False) -> bytes:
 
 
 def parse_stored_address(text: str) -> bytes:
-    """The same, for a file. SS58 with any one byte as its network was once read, so a stored file may have it."""
+    """The same, for a stored file, which may have Ethereum's in any case, and SS58 with any byte as its network."""
     return _parse(text, (*_FORMS, (_SS58_SHAPE, lambda typed: _read_ss58(typed, prefix_size=1))))
 
 
@@ -66,6 +66,11 @@ def _parse(text: str, forms: Iterable[tuple[str, Callable[[str], bytes]]]) -> by
             with suppress(ValueError, LookupError):
                 if is_account(account := decode(trimmed)):
                     return account
+    if re.match(r"(?i)addr1[^v]", trimmed):
+        raise InputError(
+            f"{quoted(text)} is not an address that ZooBC takes. Of Cardano's it takes only a key's enterprise "
+            "address, which starts with addr1v, and not a base address, which starts with addr1q"
+        )
     raise InputError(f"{quoted(text)} is not an address: its form is unknown or its checksum is wrong")
 
 
