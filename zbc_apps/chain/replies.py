@@ -3,7 +3,7 @@
 Ids, tokens and amounts are decimal strings, because JavaScript and jq round integers above 2^53.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NotRequired, TypedDict, TypeVar
 
@@ -11,7 +11,9 @@ from zbc_apps.host.audit_findings import INVARIANTS, Audit
 from zbc_apps.host.bets import Bet
 from zbc_apps.host.quotes import LossLimit, PoolStatus, Quote
 from zbc_apps.host.reader import Reader, Tip
+from zbc_apps.ledger.records import HeightRange
 from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import format_amount, format_token
 from zbc_apps.wire.dates import format_time
 
 Json = dict[str, Any]
@@ -59,6 +61,8 @@ class CoverageJson(TypedDict):
 class PoolsJson(TipJson, CoverageJson):
     pools: dict[str, PoolJson]
     trusted: list[list[int]]
+    warnings: list[str]
+    """Of debts that exceed a balance, and of trusted heights."""
 
 
 class QuoteJson(TypedDict):
@@ -124,13 +128,24 @@ def tip_json(tip: Tip) -> TipJson:
 
 def pools_json(reader: Reader) -> PoolsJson:
     """What `zbc-apps pool --json` prints."""
-    pools = {str(pool.token): _pool_json(pool) for pool in reader.pools()}
+    pools, trusted = reader.pools(), reader.trusted_heights()
     return {
         **tip_json(reader.tip),
-        "pools": pools,
-        "trusted": [list(run) for run in reader.trusted_heights()],
+        "pools": {str(pool.token): _pool_json(pool) for pool in pools},
+        "trusted": [list(run) for run in trusted],
         **coverage_json(reader),
+        "warnings": list(_warnings(pools, trusted)),
     }
+
+
+def _warnings(pools: list[PoolStatus], trusted: list[HeightRange]) -> Iterator[str]:
+    for pool in pools:
+        if pool.owed > pool.balance:
+            excess = format_amount(pool.owed - pool.balance, pool.token)
+            yield f"the debts in {format_token(pool.token)} exceed the balance by {excess}"
+    if trusted:
+        runs = ", ".join(f"{first} to {last}" for first, last in trusted)
+        yield f"heights {runs} were trusted: their signatures and proofs are unchecked until a replay without --trust"
 
 
 def coverage_json(reader: Reader) -> CoverageJson:

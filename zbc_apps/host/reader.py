@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
+from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.host import quotes
-from zbc_apps.host.bets import Bet, Status
+from zbc_apps.host.bets import Bet, BetFilter, Status
 from zbc_apps.host.history import History, PoolPoint
 from zbc_apps.host.quotes import PoolStatus, Quote
 from zbc_apps.host.receipts import Receipt, receipt_for
@@ -110,31 +110,24 @@ class Reader:
         `since` and `until` are the earliest and latest block time. The `pending` and `owed` ones are found without
         reading the history, and are all there even in a pruned ledger. Any other list starts at `first_height`.
         """
-        if account is not None:
-            check_account("account", account)
-        if status is not None and status not in list(Status):
-            raise InputError(f"status must be one of {', '.join(Status)}, not {quoted(status)}")
-        if type(first) is not int or type(last) is not int:
-            raise InputError(f"first and last must be integers, not {quoted(first)} and {quoted(last)}")
-        if status in (Status.PENDING, Status.OWED):
-            found = self._history.placed_bets(
-                self._history.unsettled_ids(Status(status), account, token), first, last, newest_first
-            )
-        else:
-            if since is not None:
-                first = max(first, self._history.first_height_from(check_integer("since", since)))
-            if until is not None:
-                last = min(last, self._history.first_height_from(check_integer("until", until) + 1) - 1)
-            if self._genesis.height <= last <= self._state.pruned_through and last < self._state.tip.height:
-                raise NotFound.pruned(f"block {last}", self.first_height)
-            found = self._history.bets(account, first, last, newest_first)
-        return (
-            bet
-            for bet in found
-            if account in (None, bet.account) and game in (None, bet.game) and token in (None, bet.token)
-            if status is None or bet.status == status
-            if (since is None or since <= bet.timestamp) and (until is None or bet.timestamp <= until)
+        wanted = BetFilter(
+            account=account, game=game, token=token, status=status, first=first, last=last, since=since, until=until
         )
+        return self.select(wanted, newest_first)
+
+    def select(self, wanted: BetFilter, newest_first: bool = False) -> Iterator[Bet]:
+        """The same, for a filter as one record. The indexes only narrow the search: the filter has the last word."""
+        history, first, last = self._history, wanted.first, wanted.last
+        if wanted.status in (Status.PENDING, Status.OWED):
+            app_ids = history.unsettled_ids(Status(wanted.status), wanted.account, wanted.token)
+            return filter(wanted.admits, history.placed_bets(app_ids, first, last, newest_first))
+        if wanted.since is not None:
+            first = max(first, history.first_height_from(wanted.since))
+        if wanted.until is not None:
+            last = min(last, history.first_height_from(wanted.until + 1) - 1)
+        if self._genesis.height <= last <= self._state.pruned_through and last < self._state.tip.height:
+            raise NotFound.pruned(f"block {last}", self.first_height)
+        return filter(wanted.admits, history.bets(wanted.account, first, last, newest_first))
 
     def balances(self, account: bytes) -> dict[int, int]:
         """By token, in the built-in bank."""

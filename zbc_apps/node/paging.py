@@ -1,10 +1,13 @@
 """One page of bets, newest first, with cursors to the pages on either side."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from zbc_apps import Bet, InputError, Reader, Status
+from zbc_apps.errors import InputError
+from zbc_apps.host.bets import Bet, BetFilter, Status
+from zbc_apps.host.reader import Reader
 
 MOST_BETS_SCANNED = 5000
 OLDEST = "0-0"
@@ -13,13 +16,12 @@ _MOST_DEBTS_SORTED = 20_000
 
 
 class Filter(NamedTuple):
+    """The filters that the explorer's pages offer."""
+
     account: bytes | None = None
     status: str | None = None
     game: str | None = None
     token: int | None = None
-
-    def admits(self, bet: Bet) -> bool:
-        return self.game in (None, bet.game) and self.token in (None, bet.token) and self.status in (None, bet.status)
 
 
 class Page(NamedTuple):
@@ -30,18 +32,25 @@ class Page(NamedTuple):
     """Pass it as `after`."""
 
 
-def page_of(reader: Reader, wanted: Filter, size: int, before: str | None = None, after: str | None = None) -> Page:
+def page_of(
+    reader: Reader, wanted: BetFilter | Filter, size: int, before: str | None = None, after: str | None = None
+) -> Page:
     """A rare filter gives short pages, as each looks at a bounded number of bets."""
+    if isinstance(wanted, Filter):
+        wanted = BetFilter(**wanted._asdict())
     if before and after:
         raise InputError("a page is either before one bet or after one, and not both")
     height, position = _read_cursor(before or after or f"{reader.tip.height + 1}-0")
-    status = wanted.status if _is_quick_to_list(reader, wanted) else None
-    token = wanted.token if status else None
+    indexed = BetFilter(
+        account=wanted.account, first=wanted.first, last=wanted.last, since=wanted.since, until=wanted.until
+    )
+    if _is_quick_to_list(reader, wanted):
+        indexed = replace(indexed, status=wanted.status, token=wanted.token)
     if after:
-        listed = reader.bets(wanted.account, first=height, status=status, token=token)
+        listed = reader.select(replace(indexed, first=max(wanted.first, height)))
         beyond = (bet for bet in listed if (bet.height, bet.position) > (height, position))
     else:
-        listed = reader.bets(wanted.account, last=height, newest_first=True, status=status, token=token)
+        listed = reader.select(replace(indexed, last=min(wanted.last, height)), newest_first=True)
         beyond = (bet for bet in listed if (bet.height, bet.position) < (height, position))
     found, last = list[Bet](), None
     for last in islice(beyond, MOST_BETS_SCANNED):
@@ -55,7 +64,7 @@ def page_of(reader: Reader, wanted: Filter, size: int, before: str | None = None
     return Page(found, onward, f"{height}-{position - 1}" if before else None)
 
 
-def _is_quick_to_list(reader: Reader, wanted: Filter) -> bool:
+def _is_quick_to_list(reader: Reader, wanted: BetFilter) -> bool:
     """The ledger lists pending and owed bets by sorting them all. Where debts are that many, a scan soon meets them."""
     if wanted.status == Status.OWED and wanted.account is None:
         pools = reader.pools() if wanted.token is None else [reader.pool(wanted.token)]

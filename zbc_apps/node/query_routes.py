@@ -1,166 +1,137 @@
 """This project's own JSON routes, which only read. The docstrings go in the OpenAPI document."""
 
-import io
 import json
 import time
-from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO, cast
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, TypeVar
 
-from fastapi import Depends, Query
+from fastapi import Request
 from fastapi.responses import StreamingResponse
 
-from zbc_apps import ZBC, Bet, Status, tools
+from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, Query, SnapshotQuery, Source, spelling_of
+from zbc_apps.chain.chain_files import chain_lines
+from zbc_apps.chain.payload import parse_payload
+from zbc_apps.chain.replies import AnyJson, bet_json
+from zbc_apps.chain.values import Fields
+from zbc_apps.errors import InputError, quoted
+from zbc_apps.host.bets import BetFilter, argument
 from zbc_apps.node.devnet import Node
-from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router, read_address, read_bet_reference
-from zbc_apps.node.paging import Filter, page_of
+from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router
+from zbc_apps.node.paging import page_of
 from zbc_apps.node.streaming import long_query, stream, written_by
+from zbc_apps.wire.integers import check_integer
 
 LARGEST_PAGE = 200
 _JSON_LINES = "application/jsonl"
 _BYTES = "application/octet-stream"
 
+Asked = TypeVar("Asked", bound=Query[AnyJson])
+
 router = api_router()
+
+
+class PageJson(BetsJson):
+    next: str | None
+    previous: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageQuery(BetFilter, Query[PageJson]):
+    """Bets, newest first. Follow `next` until it is null: a filtered page may be short, or empty."""
+
+    route = "bets"
+
+    cursor: str | None = argument("text", "A page's `next`, for the older bets.", default=None)
+    after: str | None = argument("text", "A page's `previous`, for the newer bets.", default=None)
+    limit: int = argument("integer", f"From 1 to {LARGEST_PAGE}; by default 50.", default=50)
+
+    def answer(self, source: Source) -> PageJson:
+        size = check_integer("limit", self.limit, 1, LARGEST_PAGE)
+        bets, older, newer = page_of(source.reader, self, size, self.cursor, self.after)
+        return {"bets": list(map(bet_json, bets)), "next": older, "previous": newer, **source.coverage()}
+
+
+def _read(record: type[Asked], request: Request) -> Asked:
+    """A misspelt or repeated filter is refused, since to pass over it would answer another question."""
+    for key in request.query_params:
+        if key not in record.known_keys():
+            raise InputError(
+                f"{quoted(key)} is not a parameter here; it takes {', '.join(record.known_keys()) or 'none'}"
+            )
+        if len(request.query_params.getlist(key)) > 1:
+            raise InputError(f"{key} is given more than once, and takes only one value")
+    return record.read(Fields({**request.query_params, **request.path_params}))
+
+
+def _parameters(record: type[Query[AnyJson]]) -> Json:
+    """The record's fields, as OpenAPI describes them."""
+    in_path = [field.name for field in fields(record) if f"{{{field.name}}}" in (record.route or "")]
+    parameters = [
+        {
+            "name": field.name,
+            "in": "path" if field.name in in_path else "query",
+            "required": field.name in in_path or field.default is MISSING,
+            "description": field.metadata["help"],
+            "schema": {"type": spelling_of(field).json_type},
+        }
+        for field in fields(record)
+    ]
+    return {"parameters": parameters}
+
+
+def _source(node: Node) -> Source:
+    return Source(node.module, lambda _blocks: node.give_way())
+
+
+def _add_routes(*records: type[Query[AnyJson]]) -> None:
+    for record in records:
+        if record.route is not None:
+            add = router.get(f"/{record.route}", name=record.__name__, openapi_extra=_parameters(record))
+            add(_endpoint(record))
+
+
+def _endpoint(record: type[Query[AnyJson]]) -> Callable[..., Json]:
+    def answer(request: Request, node: TheNode) -> Json:
+        query = _read(record, request)
+        with long_query() if query.is_long else nullcontext():
+            return dict(query.answer(_source(node)))
+
+    answer.__doc__ = record.__doc__
+    return answer
+
+
+_add_routes(*QUERIES.values(), PageQuery)
+
+
+@router.post("/check", openapi_extra=PAYLOAD_BODY)
+def check_transaction(node: TheNode, body: Body, now: int | None = None) -> Json:
+    """A bet's admission, as the mempool would judge it. Nothing is placed."""
+    admitted = node.module.check(parse_payload(body), int(time.time()) if now is None else now)
+    return {"app_id": str(admitted.app_id)}
 
 
 def _streams(media_type: str) -> dict[str, Any]:
     return {"response_class": StreamingResponse, "responses": {200: {"content": {media_type: {}}}}}
 
 
-class _Selection:
-    """The bets that the query's filters choose, oldest first."""
-
-    def __init__(
-        self,
-        node: TheNode,
-        account: str | None = None,
-        game: str | None = None,
-        status: Status | None = None,
-        token: int | None = None,
-        first: Annotated[int, Query(description="The lowest height of placing.")] = 0,
-        last: int = 2**63 - 1,
-        since: Annotated[int | None, Query(description="The earliest block time, in Unix seconds.")] = None,
-        until: int | None = None,
-    ) -> None:
-        reader, bettor = node.module.read(), None if account is None else read_address(account)
-        found = reader.bets(
-            bettor, first=first, last=last, status=status, game=game, token=token, since=since, until=until
-        )
-        self.bets: Iterator[Bet] = node.giving_way(found)
-        self.coverage = tools.coverage_json(reader)
-
-
-Selection = Annotated[_Selection, Depends()]
-
-
-@router.get("/apps/{app_id}")
-def get_receipt(node: TheNode, app_id: str) -> Json:
-    """A bet's receipt, by app id or transaction hash."""
-    return dict(node.module.read().receipt(read_bet_reference(app_id)))
-
-
-@router.get("/pool")
-def get_pool(node: TheNode) -> Json:
-    """The tip, and each token's pool."""
-    return dict(tools.pools_json(node.module.read()))
-
-
-@router.get("/quote")
-def get_quote(
-    node: TheNode,
-    bet: Annotated[str, Query(examples=["roulette red"])],
-    stake: Annotated[int | None, Query(description="In atomic units; by default the largest allowed.")] = None,
-    token: int = ZBC,
-    plays: int = 1,
-) -> Json:
-    """The largest stake that a bet may have now, and what it would win."""
-    return dict(tools.quote_json(node.module.read().quote(bet, token=token, stake=stake, plays=plays)))
-
-
-@router.get("/odds")
-def get_odds(bet: Annotated[str | None, Query(examples=["crash 2.50"])] = None) -> Json:
-    """One bet's exact odds; with no bet, the names of all the bets, by game."""
-    return {"games": tools.bet_names()} if bet is None else dict(tools.bet_odds(bet))
-
-
-@router.post("/check", openapi_extra=PAYLOAD_BODY)
-def check_transaction(node: TheNode, body: Body, now: int | None = None) -> Json:
-    """A bet's admission, as the mempool would judge it. Nothing is placed."""
-    admitted = node.module.check(tools.parse_payload(body), int(time.time()) if now is None else now)
-    return {"app_id": str(admitted.app_id)}
-
-
-@router.get("/bets")
-def list_bets(
-    node: TheNode,
-    account: str | None = None,
-    game: str | None = None,
-    status: Status | None = None,
-    token: int | None = None,
-    cursor: Annotated[str | None, Query(description="A page's `next`, for the older bets.")] = None,
-    after: Annotated[str | None, Query(description="A page's `previous`, for the newer bets.")] = None,
-    limit: Annotated[int, Query(ge=1, le=LARGEST_PAGE)] = 50,
-) -> Json:
-    """Bets, newest first. Follow `next` until it is null: a filtered page may be short, or empty."""
-    reader, wanted = node.module.read(), Filter(None if account is None else read_address(account), status, game, token)
-    bets, older, newer = page_of(reader, wanted, limit, cursor, after)
-    return {"bets": list(map(tools.bet_json, bets)), "next": older, "previous": newer, **tools.coverage_json(reader)}
-
-
-@router.get("/bets.jsonl", **_streams(_JSON_LINES))
-def stream_bets(selection: Selection) -> StreamingResponse:
+@router.get("/bets.jsonl", openapi_extra=_parameters(BetsQuery), **_streams(_JSON_LINES))
+def stream_bets(request: Request, node: TheNode) -> StreamingResponse:
     """All the chosen bets, oldest first, one a line."""
-    return stream((json.dumps(tools.bet_json(bet)).encode() + b"\n" for bet in selection.bets), _JSON_LINES)
-
-
-@router.get("/stats")
-def get_stats(selection: Selection, by: str = "game") -> Json:
-    """What was staked and won, by `game`, `token`, `day`, `account` or `producer`. It reads every chosen bet."""
-    with long_query():
-        return {**tools.bet_stats(selection.bets, by), **selection.coverage}
-
-
-@router.get("/fairness")
-def get_fairness(selection: Selection) -> Json:
-    """Who did better than chance allows. It reads every chosen bet."""
-    with long_query():
-        return {**tools.fairness(selection.bets), **selection.coverage}
-
-
-@router.get("/audit")
-def get_audit(node: TheNode) -> Json:
-    """Recompute every invariant. It reads the whole ledger."""
-    with long_query():
-        return dict(tools.audit_json(node.module.audit(node.give_way)))
+    rows = _read(BetsQuery, request).rows(_source(node))
+    return stream((json.dumps(row).encode() + b"\n" for row in rows), _JSON_LINES)
 
 
 @router.get("/chain", **_streams(_JSON_LINES))
 def export_chain(node: TheNode) -> StreamingResponse:
     """The whole chain, as a file for `zbc-apps replay`."""
-    return stream(tools.chain_lines(node.module.genesis, node.giving_way(node.module.read().blocks())), _JSON_LINES)
+    return stream(chain_lines(node.module.genesis, node.giving_way(node.module.read().blocks())), _JSON_LINES)
 
 
-@router.get("/snapshot", **_streams(_BYTES))
-def export_snapshot(node: TheNode, state_only: bool = False, height: int | None = None) -> StreamingResponse:
+@router.get("/snapshot", openapi_extra=_parameters(SnapshotQuery), **_streams(_BYTES))
+def export_snapshot(request: Request, node: TheNode) -> StreamingResponse:
     """A snapshot, for `zbc-apps snapshot import`."""
-    reader = node.module.read()
-    chunks = written_by(lambda out: reader.export_snapshot(out, state_only=state_only, height=height))
+    wanted, reader = _read(SnapshotQuery, request), node.module.read()
+    chunks = written_by(lambda out: reader.export_snapshot(out, state_only=wanted.state_only, height=wanted.height))
     return stream(node.giving_way(chunks), _BYTES)
-
-
-@router.get("/snapshot/digest")
-def get_digest(node: TheNode, state_only: bool = False, height: int | None = None) -> Json:
-    """That snapshot's height, root and digest."""
-    with long_query():
-        sink = cast("BinaryIO", _Sink(node))
-        return dict(node.module.read().export_snapshot(sink, state_only=state_only, height=height).to_json())
-
-
-class _Sink(io.RawIOBase):
-    """It keeps nothing, and lets blocks go first."""
-
-    def __init__(self, node: Node) -> None:
-        self._node = node
-
-    def write(self, data: Any) -> int:
-        self._node.give_way()
-        return len(data)

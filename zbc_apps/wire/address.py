@@ -12,12 +12,12 @@ from bech32m import codecs as bech32
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.wire.accounts import AccountType, check_account, is_account, split_account
 from zbc_apps.wire.hashes import blake2b, keccak, sha3
+from zbc_apps.wire.text import tidy
 
 _LONGEST_TEXT = 256  # base58 takes quadratic time
 _ZOOBC_PREFIXES = {"ZBC": AccountType.ZBC, "ZNK": AccountType.ZBC, "ZBS": AccountType.DATASET}
 _SEGWIT_TYPES = {(0, 20): AccountType.P2WPKH, (0, 32): AccountType.P2WSH, (1, 32): AccountType.TAPROOT}
 _SS58_SHAPE = r"[^\W0]{35,50}"
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _CARDANO_HEADER = b"\x61"
 _POLKADOT_NETWORK = b"\x00"
 
@@ -34,11 +34,6 @@ _BASE58_FORMS = {
     AccountType.XRP: _Base58Check(b"\x00", base58.XRP_ALPHABET),
     AccountType.TEZOS: _Base58Check(b"\x06\xa1\x9f"),
 }
-
-
-def tidy(text: str) -> str:
-    """Pasted text without the white space around it, or the invisible characters that web pages put in it."""
-    return _INVISIBLE.sub("", text).strip()
 
 
 def parse_address(text: str, *, check_case: bool = True) -> bytes:
