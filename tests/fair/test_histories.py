@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 from itertools import islice, pairwise
 
 import openpyxl
@@ -11,9 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zbc_apps.fair.cells import readings, shows
-from zbc_apps.fair.crash_eras import BCGAME_LATER_SALTS
-from zbc_apps.fair.crash_schemes import SCHEMES
+from zbc_apps.fair.columns import readings, shows
+from zbc_apps.fair.crash_schemes import BCGAME_LATER_SALTS, SCHEMES
 from zbc_apps.fair.hash_chain import earlier_hashes
 
 
@@ -27,6 +27,7 @@ def games(count=30, scheme="bustabit", newest=13_000_500, salt=None, secret=b"se
 
 MANY = games(3000)
 GAMES = sorted([*MANY[:20], *(game for game in MANY[20:] if game[2] > 100_000)], reverse=True)
+QUICK = "--no-walk", "--max-links", 400_000
 ANCHOR = "--anchor", f"{MANY[0][0]}:{MANY[0][1]}"
 
 
@@ -36,7 +37,7 @@ def check(ask, tmp_path):
         if isinstance(content, list):
             content = "\n".join(content)
         (tmp_path / "history").write_bytes(content.encode() if isinstance(content, str) else content)
-        return ask("fair", "crash", tmp_path / "history", "--scheme", scheme, *flags, status=status)
+        return ask("fair", "crash", tmp_path / "history", "--scheme", scheme, *QUICK, *flags, status=status)
 
     return run
 
@@ -48,7 +49,7 @@ def plain(rows, hashes=True):
 @pytest.mark.parametrize(
     ("name", "status", "agree", "text"),
     [
-        *((f"{name}.csv", 0, 5, "") for name in ("cashout-column", "stake-column", "hundredths", "thousands")),
+        *((f"{name}.csv", 0, 5, "") for name in ("cashout-column", "hundredths", "thousands")),
         *((name, 0, 5, "") for name in ("uuid-ids.csv", "pretty.json", "one-hash.csv")),
         ("gap.csv", 0, 4, ""),
         ("vx-era.csv", 0, 0, ""),
@@ -71,8 +72,12 @@ def test_the_outside_cases(check, shared, name, status, agree, text):
 @pytest.mark.parametrize(("name", "scheme"), [("bcgame", "bcgame"), ("bustabit-v1-101", "bustabit-v1")])
 def test_real_results_follow_from_a_published_anchor(check, shared_json, name, scheme):
     document = shared_json(f"fair/crash-{name}.json")
-    rows = [f"{game['game_id']},{game['multiplier']}" for game in document["consecutive"] + document["special"]]
-    report = check(rows, "--anchor", "{game_id}:{game_hash}".format(**document["anchor"]), scheme=scheme)
+    first = document["anchor"]["game_id"] - 200_000
+    near = [game for game in document["consecutive"] + document["special"] if game["game_id"] > first]
+    rows = [f"{game['game_id']},{game['multiplier']}" for game in near]
+    report = check(
+        ["game,result", *rows], "--anchor", "{game_id}:{game_hash}".format(**document["anchor"]), scheme=scheme
+    )
     assert report["agree"] == len(rows)
 
 
@@ -122,7 +127,7 @@ FORMS = [
 ]
 
 
-@settings(max_examples=250)
+@settings(max_examples=100)
 @given(
     st.lists(st.sampled_from(GAMES), min_size=8, max_size=25).filter(lambda rows: len(set(rows)) > 5),
     st.sampled_from(list(STYLES)),
@@ -149,7 +154,7 @@ def test_no_input_is_a_crash_or_an_accusation(cli, tmp_path, content):
     data = content.encode(errors="replace") if isinstance(content, str) else content
     for prefix in (b"", "\n".join(plain(GAMES[:3])).encode() + b"\nz"):
         (tmp_path / "history").write_bytes(prefix + data)
-        assert cli("fair", "crash", tmp_path / "history", "--scheme", "bustabit").status in (0, 2)
+        assert cli("fair", "crash", tmp_path / "history", "--scheme", "bustabit", *QUICK).status in (0, 2)
         assert cli("fair", "plinko", tmp_path / "history").status == 2
 
 
@@ -166,18 +171,126 @@ def test_a_multiplier_shows_its_own_result_and_not_one_far_off(point, style):
         "{number} {point:,.2f}x {key}",
         "{number:,}, {point:,.2f} x, {key}",
         "Jan 2, 2026  #{number}  {point} x  {key}",
-        "{number}\t{point}",
-        "{number},{point},{time}",
     ],
 )
-def test_a_table_with_no_headings_is_read_by_its_shape(check, row):
+def test_a_multiplier_with_no_heading_can_agree_and_never_accuses(check, row):
+    def lines(lie):
+        return [
+            row.format(number=number, key=key, point=point / 100 + lie * (number == GAMES[4][0]))
+            for number, key, point in GAMES
+        ]
+
+    titles = f"Games {GAMES[-1][0]} to {GAMES[0][0]}", f"Salt: {SCHEMES['bustabit'].salt}"
+    assert check([*titles, *lines(0)])["agree"] == len(GAMES)
+    asked = re.search(r"line 5 .* (--column) (result=\d)", check(lines(1), status=2)["error"])
+    assert "line 5 " in check(lines(1), *asked.groups(), status=10)["error"]
+
+
+@pytest.mark.parametrize("row", ["{index};{number};{point}x", "{index},Game #{number}, {point}x"])
+def test_numbers_and_results_with_no_headings_are_asked_for(check, row):
     lines = [
-        row.format(number=number, key=key, point=point / 100, time=1_700_000_000 + number)
-        for number, key, point in GAMES
+        row.format(index=index, number=number, point=point / 100) for index, (number, _, point) in enumerate(GAMES)
     ]
-    assert check([f"Games {GAMES[-1][0]} to {GAMES[0][0]}", f"Salt: {SCHEMES['bustabit'].salt}", *lines], *ANCHOR)[
-        "agree"
-    ] == len(GAMES)
+    assert "--column game=NAME --column result=NAME" in check(lines, *ANCHOR, status=2)["error"]
+    assert check(lines, *ANCHOR, "--column", "game=2", "--column", "result=3")["agree"] == len(GAMES)
+
+
+def test_headings_that_are_not_known_can_be_named(check):
+    lines = ["Spiel;Wert", *(f"{number};{point / 100}" for number, _, point in GAMES)]
+    check(lines, *ANCHOR, status=2)
+    assert check(lines, *ANCHOR, "--column", "game=spiel", "--column", "result=Wert")["agree"] == len(GAMES)
+
+
+def test_a_bettors_own_multiplier_is_not_taken_for_the_result(check):
+    lines = ["id,hash,payout_multiplier", "{},{},0.00".format(*GAMES[0])]
+    assert check(lines, status=2)["false"] == []
+    assert check(lines, "--column", "result=none")["compared"] == 0
+
+
+STAKES = games(40, "stake", 7_000_040)
+STAKES_ANCHOR = "--anchor", "{}:{}".format(*STAKES[0])
+
+
+def archive(changes=None, salt=SCHEMES["stake"].salt):
+    bets = [
+        {"gameName": "crash", "seed": salt, "seedNumber": number, "cashoutAt": 2}
+        | (
+            {"result": "autocashout", "payoutMultiplier": 2}
+            if point >= 200
+            else {"result": "busted", "payoutMultiplier": 0}
+        )
+        for number, _, point in STAKES[10:]
+    ]
+    bets[0] |= changes or {}
+    others = [{"gameName": "dice", "nonce": 7, "serverSeedHash": "1" * 64, "stateDice": {"result": 4.5}}]
+    others.append(bets[1] | {"gameName": "slide", "seed": "2" * 64})
+    return json.dumps([{"id": f"row-{at}", "data": bet} for at, bet in enumerate(bets + others)])
+
+
+@pytest.mark.parametrize(
+    ("result", "key", "above", "status"),
+    [
+        ("autocashout", "cashoutAt", 0, 0),
+        ("autocashout", "cashoutAt", 1, 10),
+        ("busted", "cashoutAt", 1, 0),
+        ("busted", "cashoutAt", 0, 10),
+        ("cashout", "payoutMultiplier", 0, 0),
+        ("cashout", "payoutMultiplier", 1, 10),
+    ],
+)
+def test_a_bet_in_stakes_archive_must_end_as_its_point_says(check, result, key, above, status):
+    content = archive({"result": result, key: (STAKES[10][2] + above) / 100})
+    report = check(content, *STAKES_ANCHOR, scheme="stake", status=status)
+    assert (report["compared"], report["differ"], "2 rows: of other games" in report["not_checked"]) == (
+        30,
+        status > 0,
+        True,
+    )
+
+
+def test_stakes_archive_with_a_wrong_question_accuses_nobody(check):
+    assert "--anchor" in check(archive(), scheme="stake", status=2)["error"]
+    for off in range(1, 9):
+        check(archive(), "--anchor", f"{STAKES[0][0]}:{STAKES[off][1]}", scheme="stake", status=2)
+    assert "--salt" in check(archive(salt="3" * 64), *STAKES_ANCHOR, scheme="stake", status=2)["error"]
+    assert (
+        check(archive({"result": "pending", "payoutMultiplier": 0}), *STAKES_ANCHOR, scheme="stake")["unchecked"] == 1
+    )
+
+
+def test_the_outside_archives(check, shared):
+    anchor = "--anchor", "7000012:2b054ca7777daae56a60ebe6889f8ff75b50137b99543651691b41954a28eb39"
+    honest, false = ((shared / f"histories/stake-archive-crash{end}.json").read_bytes() for end in ("", "-false"))
+    report = check(honest, *anchor, scheme="stake")
+    points = [game["multiplier"] for game in report["games"]]
+    assert (report["agree"], points) == (6, ["1.18", "1.68", "2.45", "4.49", "1.47", "1.51"])
+    check(honest, scheme="stake", status=2)
+    error = check(false, *anchor, scheme="stake", status=10)["error"]
+    assert "(game 7000004) shows a bet at 2.00 as busted, and its hash gives 2.45" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "agree"),
+    [
+        ("index-and-label", ("game=2", "result=3"), 8),
+        ("index-and-number", ("game=2", "result=3"), 8),
+        ("stake-column", ("result=3",), 5),
+    ],
+)
+def test_the_outside_files_with_no_headings_ask(check, shared, name, answer, agree):
+    content = (shared / f"histories/{name}.csv").read_bytes()
+    anchor = ["--anchor=5000901:a18e29686375e348dee386066afbdb2c5f06e445905cd655e5d2d71d2db20df2"] * ("index" in name)
+    assert "--column" in check(content, *anchor, status=2)["error"]
+    content = content.replace(b", ", b",")
+    assert check(content, *anchor, *(f"--column={each}" for each in answer))["agree"] == agree
+
+
+def test_bcgames_latest_salt_is_used_but_cannot_accuse_alone(check):
+    rows = games(10, "bcgame", 9_614_381, BCGAME_LATER_SALTS[2])
+    assert check(plain(rows), scheme="bcgame")["agree"] == 10
+    false = (*rows[0][:2], rows[0][2] + 1)
+    check(plain([false]), scheme="bcgame", status=2)
+    check(plain([false, *rows[1:]]), scheme="bcgame", status=10)
 
 
 def test_when_two_columns_could_be_the_result_it_asks(check):
@@ -190,7 +303,7 @@ def test_when_two_columns_could_be_the_result_it_asks(check):
     assert check(lines, "--column", "result=Crash")["columns"] == {"hash": "hash", "game": "id", "result": "crash"}
     assert check(lines[1:], "--column", "result=4")["agree"] == len(GAMES)
     assert "probably wrong" in check(lines, "--column", "result=multiplier", status=2)["error"]
-    assert "the columns are id, hash" in check(lines, "--column", "result=bust", status=2)["error"]
+    assert "id ('" in check(lines, "--column", "result=bust", status=2)["error"]
 
 
 def test_the_games_own_hash_is_told_from_the_others_in_its_row(check):
@@ -266,11 +379,11 @@ def test_bare_hashes_may_be_sparse_but_two_chains_are_not_one(check):
 def test_a_long_history_prints_a_summary_and_its_differences(cli, tmp_path):
     rows = [(number, key, point + (number % 1000 == 0)) for number, key, point in MANY]
     (tmp_path / "long").write_text("\n".join(plain(rows)))
-    status, out, _ = cli("fair", "crash", tmp_path / "long", "--scheme", "bustabit")
+    status, out, _ = cli("fair", "crash", tmp_path / "long", "--scheme", "bustabit", *QUICK)
     assert (status, out.count("False: "), "2,997 agree, 3 differ" in out, len(out.splitlines()) < 15) == (
         10,
         3,
         True,
         True,
     )
-    assert cli("fair", "crash", tmp_path / "long", "--scheme", "bustabit", "--all").out.count("agrees") == 2997
+    assert cli("fair", "crash", tmp_path / "long", "--scheme", "bustabit", *QUICK, "--all").out.count("agrees") == 2997

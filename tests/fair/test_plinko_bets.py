@@ -115,3 +115,67 @@ def test_a_seed_is_tried_as_text_and_as_bytes(ask, cli):
         assert (f"as {form}" in out, "White space was dropped" in out) == (True, True)
     kept = ask("fair", "seed", "two words ", "--commitment", commitment("two words "))
     assert (kept["server_seed"], kept["notes"]) == ("two words ", [])
+
+
+@pytest.mark.parametrize("scheme", ["duel", "liqd"])
+@pytest.mark.parametrize("has_commitment", [True, False])
+def test_one_honest_bet_of_another_operator_is_never_accused(cli, tmp_path, scheme, has_commitment):
+    for nonce in range(15):
+        bet = {"server_seed": SEEDS[0], "client_seed": "me", "nonce": nonce, "rows": 16}
+        bet |= {"commitment": commitment(SEEDS[0], scheme)} if has_commitment else {}
+        bet["bucket"] = drop(SEEDS[0], "me", nonce, 16, None, scheme).bucket
+        (tmp_path / "bet").write_text(json.dumps([bet]))
+        status, _, error = cli("fair", "plinko", tmp_path / "bet")
+        is_alike = drop(SEEDS[0], "me", nonce, 16, None, "stake").bucket == bet["bucket"]
+        if is_alike and not (has_commitment and scheme == "duel"):
+            assert status == 0
+        else:
+            assert (status, scheme in error.partition("They fit")[2]) == (2, True)
+
+
+def test_a_lone_false_bet_is_an_accusation_only_under_a_scheme_that_was_named(check):
+    (bet, *_) = bets()
+    bet["response"]["path"] = "R" * 12
+    assert "--scheme" in check([bet], "--server-seed", SEEDS[0], status=2)["error"]
+    check([bet], "--server-seed", SEEDS[0], "--scheme", "stake", status=10)
+
+
+def test_liqds_numbered_risks(check):
+    rows = ["serverSeed,clientSeed,nonce,numberOfRows,riskLevel,winningSlot,multiplier"]
+    for nonce, risk in enumerate(["low", "medium", "high"] * 4):
+        found = drop(SEEDS[0][:32], "me", nonce, 13, risk, "liqd")
+        rows.append(f"{SEEDS[0][:32]},me,{nonce},13,{nonce % 3 + 1},{found.bucket},{found.multiplier / 100}")
+    rows.append(f"{SEEDS[0][:32]},me,{nonce},13,4,{found.bucket},777")
+    report = check("\n".join(rows), "--scheme", "liqd")
+    assert (report["agree"], report["not_checked"][0][:13]) == (13, "1 multiplier:")
+    rows[1] = rows[1].rpartition(",")[0] + ",777"
+    assert "line 2 shows the multiplier 777" in check("\n".join(rows), "--scheme", "liqd", status=10)["error"]
+
+
+@pytest.mark.parametrize("risks", [{}, {"risk_level": 3, "difficulty_level": "high"}])
+def test_duels_bets_need_no_risk(check, risks):
+    listed = [bet | {"request": {"rows": 12, **risks}} for bet in bets("duel")]
+    assert check({"bets": listed, "seeds": SEEDS}, "--scheme", "duel")["agree"] == 30
+
+
+def test_stakes_archive_has_other_games_and_names_its_scheme(check):
+    found = drop(SEEDS[0], "me", 1, 8, "low", "stake")
+    common = {
+        "nonce": 1,
+        "clientSeed": "me",
+        "serverSeedHash": commitment(SEEDS[0]),
+        "payoutMultiplier": found.multiplier / 100,
+    }
+    plinko = common | {"gameName": "plinko", "statePlinko": {"path": list(found.path), "risk": "low", "rows": 8}}
+    wheel = common | {"gameName": "wheel", "stateWheel": {"risk": "high"}}
+    flags = "--server-seed", SEEDS[0]
+    report = check([{"data": wheel}, {"data": plinko}], *flags)
+    assert (report["agree"], report["not_checked"][0]) == (1, "1 row: of other games")
+    check([{"data": wheel}, {"data": plinko | {"payoutMultiplier": 77}}], *flags, status=10)
+    assert "none of its rows" in check([{"data": wheel}], *flags, status=2)["error"]
+
+
+def test_the_outside_archive(check, shared):
+    seed = "aaa87c01c20de188525dcc10669c49f88673de782a08700052759475d5c1e230"
+    report = check((shared / "histories/stake-archive-mixed.json").read_text(), "--server-seed", seed)
+    assert (report["agree"], report["not_checked"][0]) == (5, "3 rows: of other games")

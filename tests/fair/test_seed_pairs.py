@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from zbc_apps.fair.andar_bahar import deal, pick
-from zbc_apps.fair.plinko import draw_path
+from zbc_apps.cli.fair import draw_path
+from zbc_apps.fair.seeds import deal, pick
 from zbc_apps.games.plinko import pay_table
 
 SEED = "ab" * 32

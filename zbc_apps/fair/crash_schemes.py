@@ -18,6 +18,27 @@ _E = 2.0**52
 _NINE_DIGITS = Context(prec=9, rounding=ROUND_HALF_UP)
 _BLOCK_339300 = "000000000000000007a9a31ff7f07463d91af6b5454241d5faf282e5e0fe1b3a"
 
+BUSTABIT_MIDDLE_ERA = range(10_000_001, 12_279_451)
+"""These games are on today's chain. Those before them are `bustabit-v2`'s."""
+_BCGAME_SALTED = range(2_561_903, 5_282_961)
+"""The games that are confirmed to use the default salt. Those before them used none."""
+BCGAME_LATER_SALTS = (
+    "000000000000000000030587dd9ded1fcc5d603652da58deb670319bd2e09445",
+    "0000000000000000000301e2801a9a9598bfb114e574a91a887f2132f33047e6",
+    "000000000000000000010283162e089cc99f643ee5043141412e839945afe2f9",
+)
+"""In order of use, and all unconfirmed. It is not known at which game the second began."""
+_BCGAME_LAST_SALT_FROM = 9_614_372
+
+CHECKPOINTS = {
+    "bustabit-v1": (3_700_000, "57941303fe75144f4b40bd4f300cd6b23a84708b740c948e02244ca919ddf20a"),
+    "bustabit-v2": (8_100_000, "b88e971826215ca01744852dea35bab47eb2a906dac3b0b26a653216b5b86b7f"),
+    "bustabit": (3_300_000, "5a57c87e0f0286858d239c5e84558d0f1c5db2cf575406116fa6a1f0e5a4f857"),
+    "stake": (2_000_000, "41046cbc2e40490432b6bd9bc164891defd26933f0552b402225a16aca783591"),
+    "gamdom": (6_750_000, "41198cafc9105dea41f08eb3568b353c2ca8da71e564820f7fb66062d0b7a0c3"),
+}
+"""A past game's hash, and how many links lead from it to the scheme's commitment. A walk can stop there."""
+
 
 class Result(NamedTuple):
     point: int | None
@@ -139,6 +160,35 @@ def find_scheme(name: str) -> str:
         if _letters(known) == _letters(name):
             return known
     raise InputError(f"{quoted(name)} is not a scheme; the choices are {', '.join(SCHEMES)}")
+
+
+def chain_of(scheme: str, number: int | None) -> str:
+    """Operators have changed their chains and salts over the years. A game's number says which applied."""
+    if number is None or scheme not in ("bustabit", "bustabit-v2"):
+        return scheme
+    return "bustabit-v2" if number < BUSTABIT_MIDDLE_ERA.start else "bustabit"
+
+
+def salt_of(scheme: str, number: int | None) -> str | None:
+    """None if it is not known."""
+    if scheme != "bcgame" or number is None or number in _BCGAME_SALTED:
+        return SCHEMES[scheme].salt
+    if number < _BCGAME_SALTED.start:
+        return ""
+    return BCGAME_LATER_SALTS[-1] if number >= _BCGAME_LAST_SALT_FROM else None
+
+
+def result_of(game_hash: bytes, number: int | None, name: str, salt: str | None) -> Result:
+    scheme = SCHEMES[name]
+    if scheme.result is None:
+        return Result(None, f"too little is published to recompute the multipliers of {name}")
+    if name == "bustabit" and number is not None and number in BUSTABIT_MIDDLE_ERA and salt == scheme.salt:
+        first, last = BUSTABIT_MIDDLE_ERA[0], BUSTABIT_MIDDLE_ERA[-1]
+        return Result(None, f"the results of games {first:,} to {last:,} also took a third party's signature")
+    if salt is None:
+        cause = f"BC.Game changed its salt after game {_BCGAME_SALTED[-1]:,}, so give --salt. Its verifier shows "
+        return Result(None, cause + " and, from May 2023, ".join(BCGAME_LATER_SALTS[:2]), needs_salt=True)
+    return scheme.result(game_hash, salt)
 
 
 def _letters(name: str) -> str:

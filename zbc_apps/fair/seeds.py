@@ -1,16 +1,21 @@
-"""Seeds as people paste them, and the commitments made to them."""
+"""Seeds as people paste them, the commitments made to them, and Andar Bahar dealt from a pair of them."""
 
 import hmac
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from typing import Literal, NamedTuple
 
 from zbc_apps.chain import values
 from zbc_apps.errors import InputError, VerificationFailed
+from zbc_apps.games.andar_bahar import BOOSTS, BUCKETS, Round, choose_boosts
 from zbc_apps.wire.hashes import sha256
+from zbc_apps.wire.text import tidy
 
 Form = Literal["text", "bytes"]
 """Whether a commitment hashes the seed's characters, or the bytes that its hex digits spell."""
+
+DECK = tuple(rank + suit for suit in "SHDC" for rank in "A23456789TJQK")
 
 
 class Seed(NamedTuple):
@@ -26,16 +31,11 @@ def encode_text(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def tidy_seed(pasted: str) -> str:
-    """A seed is hashed as text, so only the white space that pasting adds can safely go."""
-    return pasted.replace("\ufeff", "").replace("\u200b", "").strip()
-
-
 def tidy_hash_text(pasted: str) -> str:
     """For a server seed or a salt: operators print 64 hex digits in lower case with no `0x`."""
     with suppress(InputError):
         return values.sized_data(32)(pasted).hex()
-    return tidy_seed(pasted)
+    return tidy(pasted)
 
 
 def seed_stream(server_seed: str, message: str) -> bytes:
@@ -44,7 +44,7 @@ def seed_stream(server_seed: str, message: str) -> bytes:
 
 def spellings(pasted: str) -> Iterator[Seed]:
     """Every way in which the operator may have hashed this seed, the likeliest first."""
-    yield from (Seed(text, "text") for text in dict.fromkeys([tidy_hash_text(pasted), tidy_seed(pasted), pasted]))
+    yield from (Seed(text, "text") for text in dict.fromkeys([tidy_hash_text(pasted), tidy(pasted), pasted]))
     with suppress(InputError):
         if digits := values.data(pasted).hex():
             yield from (Seed(digits, "text"), Seed(digits, "bytes"))
@@ -58,3 +58,28 @@ def committed_seed(pasted: str, commitment: bytes) -> Seed:
             f"the seed does not match the commitment, as text or as bytes: its text's SHA-256 is {found}"
         )
     return seed
+
+
+class Deal(NamedTuple):
+    joker: str
+    race: list[str]
+    round: Round
+
+
+def pick(server_seed: str, client_seed: str, nonce: int, cursor: int, choices: int) -> int:
+    """`floor(u * choices)` for the stream's draw number `cursor`."""
+    return int.from_bytes(seed_stream(server_seed, f"{client_seed}-{nonce}-{cursor}")[:8]) * choices >> 64
+
+
+def deal(server_seed: str, client_seed: str, nonce: int) -> Deal:
+    """On Betkyo's stream. It does not publish how a draw picks a card, so these are not claimed to be its deals."""
+    cursors, deck = count(), list(DECK)
+
+    def among(choices: int) -> int:
+        return pick(server_seed, client_seed, nonce, next(cursors), choices)
+
+    boosts = choose_boosts(among(len(BUCKETS)), among(len(BUCKETS) - 1), among(len(BOOSTS)), among(len(BOOSTS)))
+    joker, race = deck.pop(among(len(deck))), list[str]()
+    while not race or race[-1][0] != joker[0]:
+        race.append(deck.pop(among(len(deck))))
+    return Deal(joker, race, Round(len(race), boosts))
