@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tests.commands import finish, read_lines
 from tests.node.devnet import Devnet, serving
-from zbc_apps.node.keys import TEST_ACCOUNTS
+from zbc_apps.node.devnet import TEST_ACCOUNTS
 
 _BETS = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")
 

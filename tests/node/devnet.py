@@ -4,18 +4,20 @@ import http.client
 import json
 import re
 import subprocess
+import threading
 import time
 from contextlib import closing, contextmanager
 
 from tests.commands import start
-from zbc_apps.node.keys import TEST_ACCOUNTS
+from zbc_apps.node.devnet import TEST_ACCOUNTS
+from zbc_apps.node.serving import listening
+from zbc_apps.node.serving import serving as serve_node
 from zbc_apps.tools import sign_bet, transaction_payload
 
 
-class Devnet:
-    def __init__(self, process):
-        self.process = process
-        self.url, self.port = re.search(r"http://127\.0\.0\.1:(\d+)", process.stdout.readline()).group(0, 1)
+class Client:
+    def __init__(self, url):
+        self.url, self.port = url, int(url.rpartition(":")[2])
         self.genesis_hash = bytes.fromhex(self.get("node/info")["genesis_hash"])
 
     def request(self, method, path, body=None, **headers):
@@ -53,6 +55,12 @@ class Devnet:
         return self.wait_until_not(f"apps/{transaction_hash}", "pending")
 
 
+class Devnet(Client):
+    def __init__(self, process):
+        self.process = process
+        super().__init__(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0])
+
+
 @contextmanager
 def serving(db, *flags, block_time=0.05):
     arguments = "serve", "--db", db, "--port", 0, "--block-time", block_time, *flags
@@ -62,3 +70,10 @@ def serving(db, *flags, block_time=0.05):
         finally:
             process.terminate()
     assert process.returncode in (0, -9)
+
+
+@contextmanager
+def in_process(node):
+    """The same web server, on a node that the test holds."""
+    with listening("127.0.0.1", 0, ()) as listener, serve_node(node, listener, threading.Event()):
+        yield Client(listener.url)

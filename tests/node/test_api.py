@@ -13,7 +13,7 @@ from tests.node.devnet import serving
 from zbc_apps import ZBC, LedgerBusy
 from zbc_apps.chain.chain_records import genesis_record
 from zbc_apps.node import mempool
-from zbc_apps.node.keys import TEST_ACCOUNTS, TEST_KEYS
+from zbc_apps.node.devnet import TEST_ACCOUNTS, TEST_KEYS
 from zbc_apps.tools import format_address, verify_receipt
 from zbc_apps.wire.amounts import COIN
 
@@ -27,7 +27,8 @@ def test_a_bet_goes_through_zoobcs_routes(devnet):
     assert (accepted["status"], accepted["duplicate"], devnet.post(payload)["duplicate"]) == ("success", False, True)
     receipt = devnet.settled(key)
     assert devnet.post(payload)["duplicate"]
-    assert verify_receipt(devnet.get(f"apps/{receipt['app_id']}")).receipt["winnings"] == receipt["winnings"]
+    by_id = devnet.get(f"apps/{receipt['app_id']}")
+    assert verify_receipt(by_id, trust=True).receipt["winnings"] == receipt["winnings"]
     placed = {"block_height": receipt["placed"]["height"], "transaction_hash": key}
     assert devnet.get(f"transactions/{key}/status").items() >= (placed | {"status": "confirmed"}).items()
     assert devnet.get(f"transactions/{key}").items() >= (payload | placed).items()

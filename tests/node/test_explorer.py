@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.node.devnet import serving
 from zbc_apps.games.roulette import RED
-from zbc_apps.node.pictures import WHEEL
+from zbc_apps.node.rendering import WHEEL
 
 ATTACK = '"><script>alert(1)</script></textarea><b id=injected>'
 

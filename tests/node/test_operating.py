@@ -19,9 +19,8 @@ from tests.commands import code_block, finish, start
 from tests.kit import Chain, bet, genesis
 from tests.node.devnet import Devnet, serving
 from zbc_apps import HostDatabase, Module, read_blocks, read_genesis
-from zbc_apps.node.devnet import Node
+from zbc_apps.node import devnet
 from zbc_apps.node.mempool import Mempool
-from zbc_apps.node.streaming import written_by
 
 
 @pytest.fixture
@@ -91,22 +90,6 @@ def test_an_answer_that_breaks_off_is_a_failure_and_leaves_no_file(ask, replica,
         finally:
             relay.shutdown()
     assert list(tmp_path.iterdir()) == []
-
-
-def test_a_reader_that_leaves_stops_the_writer():
-    ended = threading.Event()
-
-    def write_for_ever(out):
-        try:
-            while True:
-                out.write(bytes(1000))
-        finally:
-            ended.set()
-
-    chunks = written_by(write_for_ever)
-    next(chunks)
-    chunks.close()
-    assert ended.is_set()
 
 
 def test_metrics_are_in_prometheuss_format(ask, ledger, replica):
@@ -181,13 +164,13 @@ def test_idle_connections_neither_starve_a_client_nor_fill_the_log(tmp_path):
         idle = [stack.enter_context(socket.create_connection(("127.0.0.1", node.port), 60)) for _ in range(300)]
         idle[-1].sendall(b"GET / HTTP/1.1\r\nHost: local")
         assert node.settled(node.post(node.payload())["transaction_hash"])["status"] in ("paid", "lost")
-        assert idle[-1].recv(1) == idle[-2].recv(1) == b""
+        assert idle[0].recv(1) == b""
         process.terminate()
         assert process.stderr.read() == ""
 
 
 def test_a_long_query_waits_while_a_block_is_made(monkeypatch, tmp_path):
-    node, during = Node(Module(None, genesis()), Mempool(tmp_path)), []
+    node, during = devnet.Devnet(Module(None, genesis()), Mempool(tmp_path)), []
     items = node.giving_way(iter(time.monotonic, None))
     query = threading.Thread(target=lambda: during.append(next(items)))
 

@@ -11,11 +11,13 @@ import pytest
 from tests.chain.test_receipts import changed, names, one_digit_changes
 from tests.commands import finish, write_lines
 from tests.kit import ALICE, BOB, FEE, RIVAL, Chain, app_id, bet, genesis
-from tests.node.devnet import serving
+from tests.node.devnet import in_process, serving
 from zbc_apps import ZBC, Module
 from zbc_apps.chain.chain_records import genesis_record
+from zbc_apps.host.bets import BetFilter
 from zbc_apps.node import paging
-from zbc_apps.node.pictures import caption
+from zbc_apps.node.rendering import caption
+from zbc_apps.node.view import Node
 from zbc_apps.tools import format_address, format_amount
 from zbc_apps.wire.amounts import COIN
 
@@ -124,7 +126,7 @@ def test_lists_filter_and_page_both_ways(indebted, monkeypatch, query, most):
     monkeypatch.setattr(paging, "_MOST_DEBTS_SORTED", most)
     given = {key: int(value) if key == "token" else value for key, value in re.findall(r"(\w+)=([^&]+)", query)}
     with Module(indebted.parent / "db") as module:
-        reader, wanted = module.read(), paging.Filter(**given)
+        reader, wanted = module.read(), BetFilter(**given)
         pages = [paging.page_of(reader, wanted, 7)]
         while pages[-1].older:
             pages.append(paging.page_of(reader, wanted, 7, before=pages[-1].older))
@@ -149,7 +151,7 @@ def test_pasted_text_is_read_and_a_typo_is_named(busy):
         assert busy.request("GET", f"/search?q={quote(query)}")[0] == 303
     address = format_address(BOB.account)
     typo = address[:-1] + "01"[address[-1] == "0"]
-    assert "checksum" in text_of(busy, f"/search?q={typo}", status=400)
+    assert "checksum" in text_of(busy, f"/search?q={typo}", status=404)
     assert "never been seen" in text_of(busy, f"/accounts/{typo.lower()}")
 
 
@@ -177,3 +179,17 @@ def test_another_chains_receipt_has_its_unchecked_fields_named(busy):
     assert "Not checked: placed.timestamp, draw.producer_owner" in text_of(
         busy, "/verify", {"receipt": json.dumps(receipt)}
     )
+
+
+def test_the_verify_page_says_what_confirmed_a_receipt_and_when_nothing_did(busy, tmp_path):
+    chain = Chain(location=tmp_path)
+    for transactions in ([bet()], [], []):
+        chain.module.apply_block(chain.next_block(*transactions), trust=True)
+    receipt = chain.module.read().receipt(app_id(bet()))
+    form = {"receipt": json.dumps(receipt)}
+    with chain.module, in_process(Node(chain.module)) as trusting:
+        for node in (busy, trusting):
+            page = text_of(node, "/verify", form)
+            assert ("Not confirmed" in page, "agrees" in page) == (True, False)
+            page = text_of(node, "/verify", form | {"seed": receipt["draw"]["seed"]})
+            assert ("agrees with the seed that you gave" in page, "with this node's ledger" in page) == (True, False)

@@ -9,8 +9,8 @@ from tests.commands import PROJECT, unpack
 from tests.kit import ALICE, BOB, FEE, genesis
 from tests.node.devnet import serving
 from zbc_apps import ZBC, InputError, Module
+from zbc_apps.node.devnet import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.node.directory import open_devnet
-from zbc_apps.node.keys import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.tools import Signer, format_address, sign_transfer, transaction_payload
 from zbc_apps.wire.amounts import COIN
 
@@ -57,6 +57,21 @@ def test_the_faucet_funds_any_address(devnet):
     assert devnet.get(f"accounts/{address}")["balance"] == 1000 * COIN
 
 
+def test_the_faucet_names_a_missing_content_type(devnet):
+    request = json.dumps({"address": format_address(BOB.account)})
+    for headers in ({}, {"Content-Type": "application/x-www-form-urlencoded"}):
+        status, text = devnet.request("POST", "/api/v1/faucet", request, **headers)
+        assert (status, "Content-Type: application/json" in text) == (400, True)
+
+
+def test_a_waiting_transfer_is_dropped_if_the_clock_steps_back(monkeypatch, tmp_path):
+    with open_devnet(tmp_path, genesis(balances={RICH.account: {ZBC: 20 * COIN}})) as node:
+        key, _ = node.submit(transfer(node.module.genesis.genesis_hash, BOB))
+        monkeypatch.setattr(time, "time", lambda earlier=time.time() - 7200: earlier)  # noqa: B008
+        node.produce_block()
+        assert node.find(key).reason == "expired_transaction"
+
+
 def test_a_bad_transfer_is_refused_in_zoobcs_words(devnet):
     chain = devnet.genesis_hash
     for transaction, text in (
@@ -65,6 +80,8 @@ def test_a_bad_transfer_is_refused_in_zoobcs_words(devnet):
         (transfer(chain, BOB, fee=1), "fee too low"),
         (transfer(bytes(32), BOB), "another chain"),
         (transfer(chain, BOB, timestamp=1), "valid from 1969"),
+        (transfer(chain, BOB, timestamp=int(time.time()) + 7200), "valid from"),
+        (transfer(chain, BOB, timestamp=int(time.time() * 1000)), "valid from"),
         (transfer(chain, BOB, 1).replace(b"\x08\0\0\0\x01" + bytes(7), b"\x08\0\0\0" + b"\xff" * 8), "above 0"),
     ):
         assert text in devnet.post(transaction_payload(transaction), 400)["error"]

@@ -17,6 +17,10 @@ from zbc_apps.errors import InputError
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.interop.pipe import Pipe
+from zbc_apps.node.devnet import TEST_ACCOUNTS, TEST_KEYS, Devnet
+from zbc_apps.node.directory import LOSS_LIMIT, open_devnet, open_with_bank
+from zbc_apps.node.view import Node
+from zbc_apps.wire.address import format_address
 
 
 @click.command()
@@ -38,9 +42,14 @@ def address_options(command: Command) -> Command:
 @click.option("--genesis", metavar="CHAIN", help="Start from this chain file's genesis; by default a funded devnet.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free one.")
 @address_options
-@click.option("--block-time", type=click.FloatRange(0.01, 86400), default=2.0, metavar="SECONDS")
+@click.option("--block-time", type=options.FiniteFloat(0.01, 86400), default=2.0, metavar="SECONDS")
 @click.option("--read-only", is_flag=True, help="Explore a ledger without producing blocks.")
-@options.loss_limit_option
+@click.option(
+    "--loss-limit",
+    type=click.IntRange(0, 10_000),
+    metavar="BASIS_POINTS",
+    help=f"The most that a new devnet's pool can lose in a period; by default {LOSS_LIMIT}, a fifth. 0 is no limit.",
+)
 def serve(
     db: Location,
     genesis: str | None,
@@ -49,7 +58,7 @@ def serve(
     allow_host: tuple[str, ...],
     block_time: float,
     read_only: bool,
-    loss_limit: int,
+    loss_limit: int | None,
 ) -> None:
     """Run a one-process devnet with play money, ZooBC's HTTP API and a bet explorer."""
     if read_only and genesis is not None:
@@ -59,26 +68,40 @@ def serve(
     if not (read_only or isinstance(db, str)):
         raise InputError("a host's database can only be explored: --prefix goes with --read-only")
     with needing_the_server():
-        from zbc_apps.node import serving as run
-        from zbc_apps.node.devnet import Node
-        from zbc_apps.node.directory import open_devnet, open_with_bank
+        from zbc_apps.node.serving import listening, serving
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
-        listener = stack.enter_context(run.listening(host, port, allow_host))
+        listener = stack.enter_context(listening(host, port, allow_host))
         if not isinstance(db, str):
             node = Node(stack.enter_context(Module(db)))
         elif read_only:
-            module, bank = stack.enter_context(open_with_bank(Path(db)))
-            node = Node(module, None, bank)
+            node = Node(*stack.enter_context(open_with_bank(Path(db))))
         else:
             node = stack.enter_context(open_devnet(Path(db), start, loss_limit))
-        stack.enter_context(run.serving(node, listener, stop))
-        print(run.banner(node, listener.url, block_time), flush=True)
-        if read_only:
-            stop.wait()
+            node.block_time = block_time
+        stack.enter_context(serving(node, listener, stop))
+        if isinstance(node, Devnet):
+            print(_banner(node, listener.url), flush=True)
+            node.produce_blocks(stop)
         else:
-            run.produce_blocks(node, block_time, stop)
+            print(f"Exploring a ledger, read-only, on {listener.url}", flush=True)
+            stop.wait()
+
+
+def _banner(node: Devnet, url: str) -> str:
+    genesis_hash, height = node.module.genesis.genesis_hash, node.module.tip.height
+    lines = [
+        f"A one-process devnet with play money is on {url}",
+        f"Genesis {genesis_hash.hex()}, height {height}, a block every {node.block_time:g} s",
+    ]
+    funded = [
+        f"{format_address(signer.account)}  ZBC_KEY={key.hex()}"
+        for signer, key in zip(TEST_ACCOUNTS, TEST_KEYS, strict=True)
+        if node.balances(signer.account) != {}
+    ]
+    heading = "Test accounts (their keys are public):" if funded else "This genesis funds none of the test accounts."
+    return "\n".join([*lines, heading, *funded])
 
 
 @contextmanager

@@ -1,22 +1,24 @@
 """The web application: routes, the guard, and how an error becomes a reply."""
 
+import sqlite3
 from collections.abc import Iterable
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from zbc_apps import AppsError, LedgerBusy, LimitExceeded, Module, NotFound, StorageError
 from zbc_apps.analysis.bookkeeper import Bookkeeper
-from zbc_apps.node import betting_pages, metrics, node_routes, pages, query_routes, report_pages
-from zbc_apps.node.devnet import Node, ReadOnly
+from zbc_apps.errors import AppsError, LedgerBusy, LimitExceeded, NotFound, StorageError
+from zbc_apps.host.module import Module
+from zbc_apps.node import betting_pages, node_routes, pages, query_routes
 from zbc_apps.node.guard import Guard, error_response
+from zbc_apps.node.inputs import ReadOnly, TheNode
 from zbc_apps.node.rendering import render
+from zbc_apps.node.view import Node
 
-ROUTERS = [part.router for part in (node_routes, query_routes, metrics, pages, betting_pages, report_pages)]
 _STATUSES = {ReadOnly: 403, NotFound: 404, LimitExceeded: 413, LedgerBusy: 503, StorageError: 503}
 
 
@@ -35,20 +37,24 @@ def create_app(node: Node, bookkeeper: Bookkeeper, hosts: Iterable[str]) -> ASGI
         title="zbc-apps", version=node_routes.VERSION, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.node, app.state.bookkeeper = node, bookkeeper
-    for router in ROUTERS:
-        app.include_router(router)
+    app.include_router(node_routes.router)
+    app.include_router(query_routes.router, dependencies=[Depends(_refuse_to_advise_if_halted)])
+    for router in (node_routes.metrics_router, pages.router, betting_pages.router):
+        app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("zbc_apps.node", "static")]))
-
-    @app.get("/openapi.json", include_in_schema=False)
-    def openapi_where_tools_look() -> object:
-        return app.openapi()
 
     @app.exception_handler(AppsError)
     def on_module_error(request: Request, error: AppsError) -> Response:
         return _refuse(request, _STATUSES.get(type(error), 400), str(error), error.code)
 
+    @app.exception_handler(sqlite3.Error)
+    def on_devnet_store_error(request: Request, error: sqlite3.Error) -> Response:
+        return _refuse(request, 503, f"the devnet cannot use its mempool or its bank: {error}")
+
     @app.exception_handler(RequestValidationError)
     def on_bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):
+            return _refuse(request, 400, "the body is read as JSON only with the header Content-Type: application/json")
         return _refuse(request, 400, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()))
 
     @app.exception_handler(HTTPException)
@@ -58,6 +64,13 @@ def create_app(node: Node, bookkeeper: Bookkeeper, hosts: Iterable[str]) -> ASGI
         return response
 
     return Guard(app, hosts)
+
+
+async def _refuse_to_advise_if_halted(request: Request, node: TheNode) -> None:
+    """A halted replica's history is still true. What it would say of the next block is not."""
+    asks_advice = request.scope["path"].endswith(("/api/v1/check", "/api/v1/quote"))
+    if asks_advice and node.is_replica and (cause := node.troubles().get("invalid_block")):
+        raise LedgerBusy(f"this replica has stopped following its chain, and answers only of the past: {cause}")
 
 
 def _refuse(request: Request, status: int, text: str, reason: str | None = None) -> Response:

@@ -4,22 +4,34 @@ import secrets
 from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from zbc_apps import ZBC, AppsError, InputError, NotFound, tools
-from zbc_apps.node.devnet import FAUCET_AMOUNT, Node
+from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
+from zbc_apps.chain.signing import sign_bet
+from zbc_apps.errors import AppsError, InputError, NotFound
+from zbc_apps.node.devnet import FAUCET_AMOUNT, TEST_ACCOUNTS, Devnet
 from zbc_apps.node.inputs import Form, TheNode, read_address, read_integer
-from zbc_apps.node.keys import TEST_ACCOUNTS
 from zbc_apps.node.pages import pools_in_order
 from zbc_apps.node.rendering import redirect, render
+from zbc_apps.node.view import Node
+from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
 
 _MOST_ROWS = 100
 _MOST_POOLS_OFFERED = 20
 
-router = APIRouter(include_in_schema=False)
-_bet_names = cache(tools.bet_names)
+router = APIRouter()
+_bet_names = cache(bet_names)
+
+
+async def _devnet(node: TheNode) -> Devnet:
+    if not isinstance(node, Devnet):
+        raise NotFound("This explorer is read-only, so it places no bets and has no faucet.")
+    return node
+
+
+ForBetting = Annotated[Devnet, Depends(_devnet)]
 
 
 @router.get("/odds")
@@ -27,7 +39,7 @@ def odds_page(request: Request, node: TheNode, bet: str = "") -> Response:
     error = None
     if bet:
         try:
-            odds = tools.bet_odds(bet)
+            odds = bet_odds(bet)
             return render(request, "bet_odds", odds=odds, is_offered=_game_of(node, odds["bet"]))
         except InputError as refusal:
             error = str(refusal)
@@ -36,9 +48,9 @@ def odds_page(request: Request, node: TheNode, bet: str = "") -> Response:
 
 
 @cache
-def _distinct_odds(game: str) -> list[list[tools.OddsJson]]:
+def _distinct_odds(game: str) -> list[list[OddsJson]]:
     """Bets with the same odds share a row."""
-    priced = map(tools.bet_odds, _sample(_bet_names()[game]))
+    priced = map(bet_odds, _sample(_bet_names()[game]))
     return [list(alike) for _, alike in groupby(priced, lambda odds: odds["outcomes"])]
 
 
@@ -51,24 +63,22 @@ def _game_of(node: Node, bet: str) -> str | None:
 
 
 @router.get("/place")
-def place_form(request: Request, node: TheNode) -> Response:
+def place_form(request: Request, node: ForBetting) -> Response:
     return _place_page(request, node, request.query_params, None)
 
 
 @router.post("/place")
-def place(request: Request, node: TheNode, form: Form) -> Response:
+def place(request: Request, node: ForBetting, form: Form) -> Response:
     try:
         signer = {str(number): each for number, each in enumerate(TEST_ACCOUNTS)}.get(form.get("account", ""))
         if signer is None:
             raise InputError("choose one of the test accounts")
-        token, (timestamp, nonce) = read_integer(form.get("token", "0"), "a token"), _read_stamp(node, form)
-        plays, stake = (
-            read_integer(form.get("plays", "1"), "the number of plays"),
-            tools.parse_amount(form.get("stake", ""), token),
-        )
+        token, (timestamp, nonce) = read_integer(form.get("token", "0"), "token"), _read_stamp(node, form)
+        plays = read_integer(form.get("plays", "1"), "plays")
+        stake = parse_amount(form.get("stake", ""), token)
         if stake < plays <= 100:
-            raise InputError(f"the stake must be at least {tools.format_amount(plays, token)}")
-        transaction = tools.sign_bet(
+            raise InputError(f"the stake must be at least {format_amount(plays, token)}")
+        transaction = sign_bet(
             signer,
             node.module.genesis.genesis_hash,
             form.get("bet", ""),
@@ -85,10 +95,8 @@ def place(request: Request, node: TheNode, form: Form) -> Response:
     return redirect(request, f"/bets/{transaction_hash.hex()}")
 
 
-def _place_page(request: Request, node: Node, form: Mapping[str, str], error: str | None) -> Response:
+def _place_page(request: Request, node: Devnet, form: Mapping[str, str], error: str | None) -> Response:
     """Three steps on one page: a game, one of its choices, and then the stake."""
-    if node.mempool is None:
-        raise NotFound("This explorer is read-only, so it places no bets.")
     games = {game: _bet_names()[game] for game in node.rules.games.values()}
     game, offer = form.get("game") if form.get("game") in games else None, None
     try:
@@ -115,19 +123,19 @@ def _offer(node: Node, bet: str) -> dict[str, Any]:
     reader = node.module.read()
     tokens = [pool.token for pool in pools_in_order(reader)][:_MOST_POOLS_OFFERED] or [ZBC]
     return {
-        "odds": tools.bet_odds(bet),
+        "odds": bet_odds(bet),
         "quotes": [reader.quote(bet, token=token) for token in tokens],
         "accounts": [(signer.account, node.balances(signer.account)) for signer in TEST_ACCOUNTS],
     }
 
 
 @router.get("/faucet")
-def faucet_form(request: Request, node: TheNode) -> Response:
+def faucet_form(request: Request, node: ForBetting) -> Response:
     return _faucet_page(request, node, request.query_params, None)
 
 
 @router.post("/faucet")
-def faucet(request: Request, node: TheNode, form: Form) -> Response:
+def faucet(request: Request, node: ForBetting, form: Form) -> Response:
     try:
         transfer = node.faucet_transfer(read_address(form.get("address", "")), *_read_stamp(node, form))
         transaction_hash, _ = node.submit(transfer)
@@ -136,18 +144,18 @@ def faucet(request: Request, node: TheNode, form: Form) -> Response:
     return redirect(request, f"/bets/{transaction_hash.hex()}")
 
 
-def _faucet_page(request: Request, node: Node, form: Mapping[str, str], error: str | None) -> Response:
-    if node.mempool is None or node.bank is None:
+def _faucet_page(request: Request, node: Devnet, form: Mapping[str, str], error: str | None) -> Response:
+    if node.bank is None:
         raise NotFound("This node has no faucet.")
     values = {"form": form, "error": error, "amount": FAUCET_AMOUNT, "stamp": _new_stamp(node)}
     return render(request, "faucet", 400 if error else 200, **values)
 
 
-def _new_stamp(node: Node) -> str:
+def _new_stamp(node: Devnet) -> str:
     """A form carries its own time and nonce, so sending it twice signs the same transaction twice."""
     return f"{node.now()}-{secrets.token_hex(8)}"
 
 
-def _read_stamp(node: Node, form: Mapping[str, str]) -> tuple[int, bytes]:
+def _read_stamp(node: Devnet, form: Mapping[str, str]) -> tuple[int, bytes]:
     timestamp, _, nonce = (form.get("stamp") or _new_stamp(node)).partition("-")
-    return read_integer(timestamp, "the form's time"), nonce[:32].encode()
+    return read_integer(timestamp, "stamp"), nonce[:32].encode()

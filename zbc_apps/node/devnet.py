@@ -1,59 +1,61 @@
-"""The node: it takes transactions, makes blocks, and says what became of a transaction.
+"""The devnet's host: it takes transactions, and makes blocks of them.
 
-It embeds the module as any host would, with a bank of its own and transfers between the bets.
+It embeds the module as any host would, through the public names, with a bank of its own and transfers between the bets.
 """
 
+import hashlib
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeVar
 
-from zbc_apps import ZBC, AppsError, Bet, Block, Draft, ErrorCode, InputError, Module, NotFound, Refused, Rules
+from zbc_apps import ZBC, Block, Draft, ErrorCode, InputError, Module, Refused
+from zbc_apps.chain.signing import Producer
 from zbc_apps.node.bank import DevnetBank, MinedTransfer
-from zbc_apps.node.keys import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.node.mempool import Dropped, Mempool, Waiting
 from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer, sign_transfer
+from zbc_apps.node.view import Mined
+from zbc_apps.node.view import Node as Node
 from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.signatures import Signer
 
 FAUCET_AMOUNT = 1000 * COIN
-Item = TypeVar("Item")
-Mined = Bet | MinedTransfer
+
+# These keys are public: they hold only play money.
+TEST_KEYS = [hashlib.sha256(b"zbc-apps devnet account %d" % number).digest() for number in range(5)]
+TEST_ACCOUNTS = [Signer(key) for key in TEST_KEYS]
+
+_NODE_KEYS = [hashlib.sha256(b"zbc-apps devnet node %d" % number).digest() for number in range(4)]
+# The last test account owns one node, so that its bets show what a deferral looks like.
+_OWNERS = [TEST_ACCOUNTS[-1].account, *(Signer(key).account for key in _NODE_KEYS[1:])]
+PRODUCERS = [Producer(key, owner) for key, owner in zip(_NODE_KEYS, _OWNERS, strict=True)]
 
 
-class ReadOnly(AppsError):
-    code = ErrorCode.READ_ONLY
-
-
-class Node:
-    def __init__(self, module: Module, mempool: Mempool | None = None, bank: DevnetBank | None = None) -> None:
-        """With no mempool, it only reads. With no bank, it has no transfers."""
-        self.module = module
+class Devnet(Node):
+    def __init__(self, module: Module, mempool: Mempool, bank: DevnetBank | None = None) -> None:
+        """With no bank, it has no transfers."""
+        super().__init__(module, bank)
         self.mempool = mempool
-        self.bank = bank
-        self._is_between_blocks = threading.Event()
-        self._is_between_blocks.set()
-
-    @property
-    def rules(self) -> Rules:
-        return self.module.genesis.rules_at(self.module.tip.height + 1)
 
     def now(self) -> int:
         """The next block's time, which may not be before the tip's."""
         return max(int(time.time()), self.module.tip.timestamp)
 
-    def balances(self, account: bytes) -> Mapping[int, int] | None:
-        """Empty for an unknown account, and None if the balances are another host's."""
-        if self.bank:
-            return self.bank.balances(account)
-        return None if self.module.genesis.balances is None else self.module.read().balances(account)
+    def is_synced(self) -> bool:
+        """It is its chain's only node, so no block is missing, however old the tip."""
+        return True
+
+    def waiting(self) -> dict[bytes, Waiting]:
+        return self.mempool.waiting()
+
+    def find(self, transaction_hash: bytes) -> Mined | Waiting | Dropped | None:
+        # It leaves the mempool after it is mined, so asking in this order cannot miss it.
+        unmined = self.mempool.find(transaction_hash)
+        return super().find(transaction_hash) or unmined
 
     def submit(self, transaction: bytes) -> tuple[bytes, bool]:
         """The transaction's hash, and whether it is new here."""
-        if self.mempool is None:
-            raise ReadOnly("this node is read-only: it takes no transactions")
         transaction_hash = sha3(transaction)
         try:
             return transaction_hash, self.mempool.add(self._admit(transaction, self.now()))
@@ -73,32 +75,17 @@ class Node:
                 )
         raise InputError(f"this chain has no faucet: no test account holds {format_amount(FAUCET_AMOUNT)}")
 
-    def find(self, transaction_hash: bytes) -> Mined | Waiting | Dropped | None:
-        # It leaves the mempool after it is mined, so asking in this order cannot miss it.
-        unmined = self.mempool.find(transaction_hash) if self.mempool else None
-        try:
-            return self.module.read().bet(transaction_hash)
-        except NotFound as missing:
-            if missing.code == ErrorCode.PRUNED:
-                raise
-        return (self.bank.find(transaction_hash) if self.bank else None) or unmined
-
-    def give_way(self) -> None:
-        """A long query calls this often. Threads share one core's worth of Python, so it would slow a block down."""
-        if not self._is_between_blocks.is_set():
-            self._is_between_blocks.wait()
-
-    def giving_way(self, items: Iterable[Item]) -> Iterator[Item]:
-        for item in items:
-            self.give_way()
-            yield item
+    def produce_blocks(self, stop: threading.Event) -> None:
+        """A long query gets a turn between two blocks, even if they take all of the block time."""
+        due = time.monotonic() + self.block_time
+        while not stop.wait(max(self.block_time / 10, due - time.monotonic())):
+            due = time.monotonic() + self.block_time
+            self.produce_block()
 
     def produce_block(self) -> None:
-        if self.mempool is None:
-            raise ReadOnly("this node is read-only: it makes no blocks")
         self._is_between_blocks.clear()
         try:
-            now, waiting = self.now(), [entry.transaction for entry in self.mempool.waiting().values()]
+            now, waiting = self.now(), [entry.transaction for entry in self.waiting().values()]
             mined, dropped = set(self._mine(waiting, now)), {}
             for transaction in set(waiting) - mined:
                 try:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
-from zbc_apps.chain.signing import Parent, Producer, sign_transaction
+from zbc_apps.chain.signing import Parent, Producer, sign_bet, sign_transaction
 from zbc_apps.consensus.admission import largest_stake
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.transition import apply_genesis
@@ -17,12 +17,13 @@ from zbc_apps.ledger.store import Overlay
 from zbc_apps.protocol.blocks import Block, Deposit
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.amounts import COIN, ZBC
 from zbc_apps.wire.create_app import CREATE_APP, CreateApp
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer, scheme_of
-from zbc_apps.wire.transaction import Head, Tail
+from zbc_apps.wire.transaction import Head, Tail, transaction_id
 
 _START_TIME = 1_767_225_600
 _BLOCK_SECONDS = 15
@@ -33,6 +34,8 @@ _BALANCE = 10**17
 _RULES = Rules(envelope_window=8)
 # Polkadot is left out, as its signatures are randomised.
 _ACCOUNT_TYPES = [AccountType.ZBC] * 12 + [kind for kind in AccountType if kind is not AccountType.POLKADOT]
+_FLIP = parse_ticket("coin heads")
+_FLIP_STAKE = 100 * COIN
 
 
 class ChainGenerator:
@@ -102,3 +105,29 @@ class ChainGenerator:
     def _up_to(self, most: int) -> int:
         """Spread over four orders of magnitude, as real stakes are: many small, a few huge."""
         return 1 + self._random.randrange(1 + (most >> self._random.randrange(14)))
+
+
+class CheatingChainGenerator(ChainGenerator):
+    """One of four producers withholds the blocks that would make a friend lose, who flips a coin in each block."""
+
+    def __init__(self, seed: int, loss_limit: int, hidden_percent: int) -> None:
+        super().__init__(seed, loss_limit)
+        self._hidden_percent = hidden_percent
+        self._producers = self._producers[:4]
+        self.cheat, self.friend = self._producers[0], self._bettors[5]
+        self._flips: dict[int, int] = {}
+        """App ids, by the height of their draw."""
+
+    def _produce(self, parent: Parent, timestamp: int, transactions: list[bytes]) -> Block:
+        flip = sign_bet(self.friend, self.genesis.genesis_hash, _FLIP.name, stake=_FLIP_STAKE, timestamp=timestamp)
+        height, transactions = parent.height + 1, [*transactions[:-1], flip]
+        self._flips[height + self.genesis.rules.resolve_delay] = transaction_id(sha3(flip))
+        block, due = super()._produce(parent, timestamp, transactions), self._flips.pop(height, None)
+        loses = due is not None and not _FLIP.winnings(_FLIP_STAKE, block.header.seed, due)
+        if loses and self._is_the_cheats(block) and self._random.randrange(100) < self._hidden_percent:
+            while self._is_the_cheats(block):
+                block = super()._produce(parent, timestamp, transactions)
+        return block
+
+    def _is_the_cheats(self, block: Block) -> bool:
+        return block.header.producer_owner == self.cheat.owner

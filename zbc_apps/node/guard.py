@@ -9,6 +9,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from zbc_apps.node.streaming import answer
+
 LARGEST_BODY = 2**20
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -20,9 +22,9 @@ _RESPONSE_HEADERS = {
 }
 
 
-def error_response(status: int, text: str, reason: str | None = None) -> JSONResponse:
+def error_response(status: int, text: str, reason: str | None = None, **more: object) -> JSONResponse:
     """ZooBC's error shape, plus the broken rule's name where there is one."""
-    body = {"success": False, "error": text.encode(errors="replace").decode(), "code": status}
+    body = {"success": False, "error": text.encode(errors="replace").decode(), "code": status, **more}
     return JSONResponse(body | ({"reason": reason} if reason else {}), status)
 
 
@@ -34,6 +36,8 @@ class Guard:
         self._listens_everywhere = bool(self._names & {"0.0.0.0", "::"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
         if scope["type"] != "http":
             return
 
@@ -42,25 +46,22 @@ class Guard:
                 MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
             await send(message)
 
-        async def receive_body() -> Message:
-            return unread.pop() if unread else await receive()
-
-        handler = self._app
-        unread: list[Message] = []
-        if refusal := self._refusal(Headers(scope=scope), scope["method"]):
-            handler = error_response(403, refusal)
-        else:
-            try:
-                body = await _read_body(Headers(scope=scope), receive)
-            except ClientDisconnect:  # half a form is another form
-                return
-            if body is None:
-                handler = error_response(413, "the request's body is over the limit of 1 MiB", "limit_exceeded")
-            unread.append({"type": "http.request", "body": body or b""})
+        headers = Headers(scope=scope)
+        if refusal := self._refusal(headers, scope["method"]):
+            await error_response(403, refusal)(scope, receive, send_with_headers)
+            return
+        try:
+            body = await _read_body(headers, receive)
+        except ClientDisconnect:  # half a form is another form
+            return
+        if body is None:
+            too_large = error_response(413, "the request's body is over the limit of 1 MiB", "limit_exceeded")
+            await too_large(scope, receive, send_with_headers)
+            return
         # The web server leaves out the body of its reply to a HEAD.
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         inner = {**scope, "method": method, "explorer_root": scope.get("root_path", "")}
-        await handler(inner, receive_body, send_with_headers)
+        await answer(self._app, inner, body, receive, send_with_headers)
 
     def _refusal(self, headers: Headers, method: str) -> str | None:
         host = headers.get("host", "").lower()

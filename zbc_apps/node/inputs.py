@@ -1,17 +1,23 @@
 """What the API and the pages both take from a request."""
 
-import re
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from zbc_apps import InputError, tools
 from zbc_apps.analysis.bookkeeper import Bookkeeper
-from zbc_apps.node.devnet import Node
+from zbc_apps.analysis.queries import SPELLINGS
+from zbc_apps.chain import values
+from zbc_apps.errors import AppsError, ErrorCode, InputError
+from zbc_apps.node.devnet import Devnet
+from zbc_apps.node.view import Node
 
 Json = dict[str, Any]
+
+
+class ReadOnly(AppsError):
+    code = ErrorCode.READ_ONLY
 
 
 class Error(BaseModel):
@@ -43,13 +49,19 @@ def api_router() -> APIRouter:
         prefix="/api/v1",
         responses={
             "4XX": {"model": Error, "description": "Refused, or not found"},
-            503: {"model": Error, "description": "Busy: the mempool is full, or the ledger cannot be read"},
+            503: {"model": Error, "description": "Busy, stopping, or unable to answer from its ledger"},
         },
     )
 
 
 async def _node(request: Request) -> Node:
     node: Node = request.app.state.node
+    return node
+
+
+async def _devnet(request: Request) -> Devnet:
+    if not isinstance(node := request.app.state.node, Devnet):
+        raise ReadOnly("this node is read-only: it takes no transactions")
     return node
 
 
@@ -70,39 +82,22 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 TheNode = Annotated[Node, Depends(_node)]
+TheDevnet = Annotated[Devnet, Depends(_devnet)]
 TheBookkeeper = Annotated[Bookkeeper, Depends(_bookkeeper)]
 Body = Annotated[bytes, Depends(_body)]
 Form = Annotated[dict[str, str], Depends(_form)]
 
+read_address: values.Convert[bytes] = SPELLINGS["address"].read
+read_bet_reference: values.Convert[int | bytes] = SPELLINGS["id"].read
+
 
 def read_hex(text: str, size: int, name: str) -> bytes:
-    digits = _as_pasted(text).lower().removeprefix("0x")
-    if not re.fullmatch(f"[0-9a-f]{{{2 * size}}}", digits):
-        raise InputError(f"{name} is {2 * size} hex digits")
-    return bytes.fromhex(digits)
+    return values.Fields({name: text}).get(name, values.sized_data(size))
 
 
 def read_hash(text: str) -> bytes:
-    return read_hex(text, 32, "a transaction hash")
+    return read_hex(text, 32, "transaction hash")
 
 
 def read_integer(text: str, name: str) -> int:
-    if not re.fullmatch(r"-?[0-9]{1,20}", digits := _as_pasted(text, keep_spaces=True)):
-        raise InputError(f"{name} is a whole number")
-    return int(digits)
-
-
-def read_bet_reference(text: str) -> int | bytes:
-    return read_hash(text) if len(_as_pasted(text)) >= 32 else read_integer(text, "an app id")
-
-
-def read_address(text: str) -> bytes:
-    return tools.parse_address(text.strip().removeprefix("'"), check_case=True)
-
-
-def _as_pasted(text: str, keep_spaces: bool = False) -> str:
-    """Without what copying adds: invisible characters, line breaks, and the apostrophe of a spreadsheet's cell."""
-    visible = (
-        "".join(each for each in text if each.isprintable()).strip().removeprefix("'").replace("\N{MINUS SIGN}", "-")
-    )
-    return visible if keep_spaces else visible.replace(" ", "")
+    return values.Fields({name: text}).get(name, values.int64)

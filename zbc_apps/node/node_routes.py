@@ -1,23 +1,33 @@
-"""The routes that ZooBC's clients call, and the faucet. The docstrings go in the OpenAPI document."""
+"""The routes that ZooBC's clients call, the faucet, health and metrics. The docstrings go in the OpenAPI document."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from zbc_apps import ZBC, Bet, ErrorCode, NotFound, Refused, tools
+from zbc_apps.chain.payload import parse_payload, transaction_payload
+from zbc_apps.errors import ErrorCode, NotFound, Refused
+from zbc_apps.host.bets import Bet
 from zbc_apps.node.bank import MinedTransfer
-from zbc_apps.node.devnet import FAUCET_AMOUNT, Mined, Node
-from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router, read_address, read_hash
-from zbc_apps.node.keys import PRODUCERS
+from zbc_apps.node.devnet import FAUCET_AMOUNT, PRODUCERS, Devnet
+from zbc_apps.node.guard import error_response
+from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheDevnet, TheNode, api_router, read_address, read_hash
 from zbc_apps.node.mempool import Dropped, Waiting
+from zbc_apps.node.view import Mined, Node
+from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.transaction import parse_head
 
 VERSION = version("zbc-apps")
+_POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget")
 
-
-router = api_router()
+router, metrics_router = api_router(), APIRouter()
 
 
 @router.get("/node/info")
@@ -31,8 +41,8 @@ def node_info(node: TheNode) -> Json:
         "height": height,
         "blockchain_height": height,
         "version": f"zbc-apps {VERSION}",
-        "synced": True,
-        "read_only": node.mempool is None,
+        "synced": node.is_synced(),
+        "read_only": not isinstance(node, Devnet),
         "min_fee": str(rules.min_fee),
         "extra_games": rules.extra_games,
         "plugin_games": {str(app_type): plugin._asdict() for app_type, plugin in rules.plugin_games.items()},
@@ -44,15 +54,15 @@ def list_nodes(node: TheNode) -> Json:
     """The devnet's producers, each with its owner. A read-only node keeps no registry."""
     nodes = [
         {"node_public_key": each.public_key.hex(), "account_address": each.owner.hex(), "registration_status": 0}
-        for each in (PRODUCERS if node.mempool else ())
+        for each in (PRODUCERS if isinstance(node, Devnet) else ())
     ]
     return {"nodes": nodes}
 
 
 @router.post("/transactions", status_code=202, openapi_extra=PAYLOAD_BODY)
-def submit_transaction(node: TheNode, body: Body) -> Json:
+def submit_transaction(node: TheDevnet, body: Body) -> Json:
     """Place a solo bet, or send ZBC. The devnet runs no other kind of transaction."""
-    return _submit(node, tools.parse_payload(body))
+    return _submit(node, parse_payload(body))
 
 
 class FaucetRequest(BaseModel):
@@ -60,19 +70,17 @@ class FaucetRequest(BaseModel):
 
 
 @router.post("/faucet", status_code=202)
-def use_faucet(node: TheNode, request: FaucetRequest) -> Json:
+def use_faucet(node: TheDevnet, request: FaucetRequest) -> Json:
     """Send play money to an address, from a test account."""
     return _submit(node, node.faucet_transfer(read_address(request.address), node.now())) | {"amount": FAUCET_AMOUNT}
 
 
-def _submit(node: Node, transaction: bytes) -> Json:
+def _submit(node: Devnet, transaction: bytes) -> Json:
     try:
         transaction_hash, is_new = node.submit(transaction)
     except Refused as refusal:
-        if refusal.code == ErrorCode.INSUFFICIENT_BALANCE:
-            sender = bytes.fromhex(tools.transaction_payload(transaction)["sender_account_address"])
-            if not node.balances(sender):
-                raise Refused(f"account does not exist: {refusal}", code=refusal.code) from None
+        if refusal.code == ErrorCode.INSUFFICIENT_BALANCE and not node.balances(parse_head(transaction)[0].sender):
+            raise Refused(f"account does not exist: {refusal}", code=refusal.code) from None
         raise
     message = "accepted into the mempool" if is_new else "already known"
     return {
@@ -95,7 +103,7 @@ def estimate_fee(
 def transaction_status(node: TheNode, transaction_hash: str) -> JSONResponse:
     """`mempool`, `confirmed`, `dropped` with its reason, or `not_found`."""
     key = read_hash(transaction_hash)
-    queue = list(node.mempool.waiting()) if node.mempool else []
+    queue = list(node.waiting())
     details: Json
     match found := node.find(key):
         case Bet(height=height) | MinedTransfer(height=height):
@@ -124,7 +132,7 @@ def get_transaction(node: TheNode, transaction_hash: str) -> Json:
         raise NotFound("transaction not found")
     height, index = (found.height, found.position) if isinstance(found, Mined) else (None, None)
     return {
-        **tools.transaction_payload(found.transaction),
+        **transaction_payload(found.transaction),
         "transaction_hash": key.hex(),
         "transaction_bytes": found.transaction.hex(),
         "block_height": height,
@@ -147,13 +155,50 @@ def get_account(node: TheNode, address: str) -> Json:
         raise NotFound("account not found: this node has no balances, as they are its host's")
     if not balances:
         raise NotFound("account not found: the account does not exist")
-    balance, waiting = balances.get(ZBC, 0), node.mempool.waiting() if node.mempool else {}
+    balance, waiting = balances.get(ZBC, 0), node.waiting()
     locked = min(balance, sum(entry.zbc_needed for entry in waiting.values() if entry.account == account))
     return {
-        "address": tools.format_address(account),
+        "address": format_address(account),
         "balance": balance,
         "spendable_balance": balance - locked,
         "locked_balance": locked,
         "total_balance": balance,
         "tokens": {str(token): str(amount) for token, amount in balances.items()},
     }
+
+
+@router.get("/health")
+def get_health(node: TheNode) -> JSONResponse:
+    """200, or 503 with a message for each of the `causes`."""
+    if causes := node.troubles():
+        return error_response(503, "; ".join(causes.values()), causes=causes)
+    return JSONResponse({"success": True, "causes": causes})
+
+
+class _NodeCollector(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def collect(self) -> Iterator[Metric]:
+        metrics = self._node.module.metrics()
+        mempool = {"mempool_size": len(self._node.waiting())} if isinstance(self._node, Devnet) else {}
+        for name, value in metrics.counters.items():
+            yield CounterMetricFamily(f"zbc_apps_{name}", f"{_words(name)} since the ledger was opened.", value)
+        for name, value in (metrics.gauges | mempool).items():
+            yield GaugeMetricFamily(f"zbc_apps_{name}", f"{_words(name)}.", value)
+        by_token = {name: {pool.token: getattr(pool, name) for pool in metrics.pools} for name in _POOL_GAUGES}
+        by_token["loss_limit_room"] = {pool.token: pool.loss_limit.room for pool in metrics.pools if pool.loss_limit}
+        for name, values in by_token.items():
+            family = GaugeMetricFamily(f"zbc_apps_pool_{name}", f"{_words(name)} of a token's pool.", labels=["token"])
+            for token, value in values.items():
+                family.add_metric([str(token)], value)
+            yield family
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+@metrics_router.get("/metrics")
+def get_metrics(node: TheNode) -> Response:
+    return Response(generate_latest(_NodeCollector(node)), media_type=CONTENT_TYPE_LATEST)

@@ -1,53 +1,76 @@
-"""The explorer's pages for pools, bets and accounts."""
+"""The explorer's pages for what the ledger holds. Their totals come from the running books, and never the history."""
 
 import json
 from contextlib import suppress
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from zbc_apps import ZBC, AppsError, Bet, ErrorCode, InputError, NotFound, PoolStatus, Reader, Receipt, Status, tools
 from zbc_apps.analysis.books import Books
-from zbc_apps.node import paging, pictures
-from zbc_apps.node.devnet import Node
+from zbc_apps.analysis.stats import stats_json
+from zbc_apps.chain.verify import Verified, verify_receipt
+from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
+from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
+from zbc_apps.games.tickets import read_ticket
+from zbc_apps.host.bets import Bet, BetFilter
+from zbc_apps.host.quotes import PoolStatus
+from zbc_apps.host.reader import Reader
+from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.node import paging
+from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
 from zbc_apps.node.inputs import (
     Form,
     TheBookkeeper,
     TheNode,
     read_address,
     read_bet_reference,
-    read_hash,
     read_hex,
     read_integer,
 )
-from zbc_apps.node.keys import TEST_ACCOUNTS
 from zbc_apps.node.mempool import Dropped, Waiting
-from zbc_apps.node.rendering import redirect, render
-from zbc_apps.node.report_pages import coverage
-from zbc_apps.node.summary import summarise
+from zbc_apps.node.rendering import Series, redirect, render, series
+from zbc_apps.node.transfers import read_transfer
+from zbc_apps.node.view import Node
+from zbc_apps.protocol.parameters import Rules
+from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import ZBC, format_amount
+from zbc_apps.wire.transaction import parse_head
 
 _PAGE_SIZE = 25
 _MOST_CHARTS = 6
+_DAYS_PER_PAGE = 31
+_MOST_PRODUCERS = 200
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
+
+
+class Coverage(NamedTuple):
+    """Which blocks a page's totals cover."""
+
+    first: int
+    last: int
+    tip: int
+    is_pruned: bool
+
+
+def coverage(books: Books) -> Coverage:
+    return Coverage(books.first_height, books.height, books.reader.tip.height, books.reader.is_pruned)
 
 
 class _BetList:
     """A list of bets, as the address bar filters and pages it."""
 
     def __init__(self, status: str = "", game: str = "", token: str = "", cursor: str = "", after: str = "") -> None:
-        if status and status not in list(Status):
-            raise InputError(f"a bet's status is one of {', '.join(Status)}")
-        self.filter = paging.Filter(
-            None, status or None, game or None, read_integer(token, "a token") if token else None
-        )
+        wanted_token = read_integer(token, "token") if token else None
+        self.filter = BetFilter(status=status or None, game=game or None, token=wanted_token)
         self._cursors = cursor or None, after or None
 
     def values(self, node: Node, reader: Reader, account: bytes | None = None) -> dict[str, Any]:
-        _, status, game, token = wanted = self.filter._replace(account=account)
+        wanted = replace(self.filter, account=account)
         return {
             "page": paging.page_of(reader, wanted, _PAGE_SIZE, *self._cursors),
-            "filters": {"status": status, "game": game, "token": token},
+            "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token},
             "paging": paging,
             "games": list(dict.fromkeys(node.rules.games.values())),
             "tokens": [pool.token for pool in pools_in_order(reader)],
@@ -82,11 +105,11 @@ def home(request: Request, node: TheNode, bookkeeper: TheBookkeeper, bets: BetLi
     )
 
 
-def _charts(books: Books, pool: PoolStatus) -> dict[str, pictures.Series]:
+def _charts(books: Books, pool: PoolStatus) -> dict[str, Series]:
     if not books.is_level:
         return {}
     lines = zip(("Balance", "Owed"), books.history(pool.token), strict=True)
-    return {name: pictures.series(spans, books.height) for name, spans in lines}
+    return {name: series(spans, books.height) for name, spans in lines}
 
 
 @router.get("/bets/{reference}")
@@ -97,7 +120,7 @@ def bet_page(request: Request, node: TheNode, reference: str) -> Response:
             request,
             "transaction",
             hash=key.hex(),
-            summary=summarise(found.transaction, node.rules) if found.transaction else None,
+            summary=_summarise(found.transaction, node.rules) if found.transaction else None,
             dropped=found if isinstance(found, Dropped) else None,
             height=None if isinstance(found, Dropped | Waiting) else found.height,
         )
@@ -105,10 +128,30 @@ def bet_page(request: Request, node: TheNode, reference: str) -> Response:
     return render(request, "bet", receipt=receipt, receipt_json=json.dumps(receipt, indent=1), again=_again(receipt))
 
 
+class Summary(NamedTuple):
+    """What a transaction asks for, in words, for one that has no receipt."""
+
+    title: str
+    text: str
+    account: bytes
+    """The bettor, or a transfer's recipient."""
+    app_id: int | None
+
+
+def _summarise(transaction: bytes, rules: Rules) -> Summary:
+    """The node has admitted it, so it is a bet or a transfer."""
+    if not isinstance(bet := inspect(transaction, rules.games, trust_signature), Candidate):
+        sender, recipient, amount, _ = read_transfer(parse_head(transaction)[0])
+        return Summary("Transfer", f"{format_amount(amount)} from {format_address(sender)} to", recipient, None)
+    ticket = read_ticket(bet.game, bet.params)
+    title = bet.game if ticket is None else ticket.name + (f", {ticket.plays} plays" if ticket.plays > 1 else "")
+    return Summary(title.capitalize(), f"A stake of {format_amount(bet.stake, bet.token)} by", bet.sender, bet.app_id)
+
+
 def _again(receipt: Receipt) -> dict[str, object]:
     """The place form's fields for the same bet."""
     numbers = {signer.account.hex(): number for number, signer in enumerate(TEST_ACCOUNTS)}
-    stake = tools.format_amount(int(receipt["stake"]), int(receipt["token"])).split()[0].replace(",", "")
+    stake = format_amount(int(receipt["stake"]), int(receipt["token"])).split()[0].replace(",", "")
     return {
         "bet": receipt["bet"],
         "stake": stake,
@@ -119,7 +162,7 @@ def _again(receipt: Receipt) -> dict[str, object]:
 
 
 def _by_hash_if_unmined(node: Node, key: int | bytes) -> int | bytes:
-    if isinstance(key, int) and node.mempool and -(2**63) <= key < 2**63:
+    if isinstance(key, int) and isinstance(node, Devnet) and -(2**63) <= key < 2**63:
         return node.mempool.hash_of(key) or key
     return key
 
@@ -146,23 +189,47 @@ def _is_known(node: Node, reader: Reader, account: bytes) -> bool:
     return bool(node.balances(account) or next(reader.bets(account), None))
 
 
+@router.get("/house")
+def house_page(request: Request, bookkeeper: TheBookkeeper, token: str = "", page: str = "0") -> Response:
+    start = max(0, read_integer(page, "page")) * _DAYS_PER_PAGE
+    with bookkeeper.books() as books:
+        by_game, covered = stats_json("game", books.by_game.items()), coverage(books)
+        totals = sorted(by_game["totals"], key=lambda row: row["token"] != "0")
+        shown = read_integer(token or (totals[0]["token"] if totals else "0"), "token")
+        days = stats_json("day", (each for each in books.by_day.items() if each[0][1] == shown))["stats"][::-1]
+    return render(
+        request,
+        "house",
+        coverage=covered,
+        totals=totals,
+        token=str(shown),
+        games=[row for row in by_game["stats"] if row["token"] == str(shown)],
+        days=days[start : start + _DAYS_PER_PAGE],
+        page=start // _DAYS_PER_PAGE,
+        has_older=len(days) > start + _DAYS_PER_PAGE,
+    )
+
+
+@router.get("/producers")
+def producers_page(request: Request, bookkeeper: TheBookkeeper) -> Response:
+    with bookkeeper.books() as books:
+        (height, report), covered = bookkeeper.fairness(books), coverage(books)
+    return render(request, "producers", coverage=covered._replace(last=height), report=report, most=_MOST_PRODUCERS)
+
+
 @router.get("/search")
 def search(request: Request, node: TheNode, q: str = "") -> Response:
     """Sixty-four hex digits are a transaction hash if the node knows one, and otherwise a key."""
     with suppress(InputError):
-        if node.find(transaction_hash := read_hash(q)):
-            return redirect(request, f"/bets/{transaction_hash.hex()}")
+        if isinstance(key := read_bet_reference(q), int):
+            return redirect(request, f"/bets/{key}")
+        if node.find(key):
+            return redirect(request, f"/bets/{key.hex()}")
         if not _is_known(node, node.module.read(), read_address(q)):
-            raise NotFound(f"No transaction has the hash {transaction_hash.hex()}, and no account has that key.")
+            raise NotFound(f"No transaction has the hash {key.hex()}, and no account has that key.")
     with suppress(InputError):
-        return redirect(request, f"/bets/{read_integer(q, 'an app id')}")
-    try:
-        tools.parse_address(q)
-    except InputError:
-        raise NotFound(
-            f"“{q[:100]}” is not an app id, a transaction hash or an address with a right checksum."
-        ) from None
-    return redirect(request, f"/accounts/{tools.format_address(read_address(q))}")
+        return redirect(request, f"/accounts/{format_address(read_address(q))}")
+    raise NotFound(f"“{q[:100]}” is not an app id, a transaction hash or an address with a right checksum.")
 
 
 @router.get("/verify")
@@ -173,19 +240,19 @@ def verify_form(request: Request) -> Response:
 @router.post("/verify")
 def verify(request: Request, node: TheNode, form: Form) -> Response:
     try:
-        seed = read_hex(form["seed"], 64, "a seed") if form.get("seed", "").strip() else None
+        seed = read_hex(form["seed"], 64, "seed") if form.get("seed", "").strip() else None
         verified = _verify(node, form.get("receipt", "").encode(), seed)
     except AppsError as error:
         return render(request, "verify", 400, form=form, verified=None, error=str(error))
     return render(request, "verify", form=form, verified=verified, error=None)
 
 
-def _verify(node: Node, stated: bytes, seed: bytes | None) -> tools.Verified:
-    """Against the ledger, unless the bet is of another chain or has been pruned."""
+def _verify(node: Node, stated: bytes, seed: bytes | None) -> Verified:
+    """Against the ledger, unless the bet is of another chain or has been pruned. The page says what confirmed it."""
     try:
-        return tools.verify_receipt(stated, seed, node.module.read().receipt)
+        return verify_receipt(stated, seed, node.module.read().receipt, trust=True)
     except NotFound as missing:
-        verified = tools.verify_receipt(stated, seed)
+        verified = verify_receipt(stated, seed, trust=True)
         if (
             missing.code != ErrorCode.PRUNED
             and verified.receipt["genesis_hash"] == node.module.genesis.genesis_hash.hex()

@@ -1,15 +1,69 @@
-"""The templates and their filters. Pages escape everything, and run no script."""
+"""The templates, their filters, and the geometry of their pictures. Pages escape everything, and run no script."""
 
 import re
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from zbc_apps import ZBC, tools
-from zbc_apps.node import pictures
+from zbc_apps.analysis.trend import Span
+from zbc_apps.node.devnet import Devnet
+from zbc_apps.wire.address import format_address
+from zbc_apps.wire.amounts import ZBC, format_amount, format_token
+from zbc_apps.wire.dates import format_time
+
+WHEEL = (
+    *(0, 32, 15, 19, 4, 21, 2, 25, 17, 34, 6, 27, 13, 36, 11, 30, 8, 23, 10),
+    *(5, 24, 16, 33, 1, 20, 14, 31, 9, 22, 18, 29, 7, 28, 12, 35, 3, 26),
+)
+"""Clockwise from zero. The colours alternate, starting with red."""
+
+_LONGEST_CAPTION = 6
+_CORNERS = [(-1, -1), (1, 1), (1, -1), (-1, 1)]
+PIPS = {face: [*_CORNERS, (-1, 0), (1, 0)][: face // 2 * 2] + [(0, 0)] * (face % 2) for face in range(1, 7)}
+
+
+class Series(NamedTuple):
+    path: str
+    """In a box 1000 wide and 100 high."""
+    first: int
+    last: int
+    low: int
+    high: int
+
+
+def series(spans: Sequence[Span], last: int) -> Series:
+    """Steps, not slopes: a value holds until the block that changes it."""
+    first, low, high = spans[0].height, min(span.low for span in spans), max(span.high for span in spans)
+
+    def y(value: int) -> str:
+        return f"{95 - 90 * (value - low) / (high - low) if high > low else 50 if high else 95:.1f}"
+
+    steps = (
+        f"H{1000 * (span.height - first) / max(1, last + 1 - first):.1f}"
+        + "".join(f"V{y(value)}" for value in ((span.low, span.high) if span.low != span.high else ()) + (span.last,))
+        for span in spans
+    )
+    return Series(f"M0 {y(spans[0].last)}{''.join(steps)}H1000", first, last, low, high)
+
+
+def crash_curve(point: str) -> list[tuple[float, float]]:
+    """The climb to a crash point, in a box 100 wide and high."""
+    extent = 1 - 0.75 / float(point)
+    return [(round(8 + 8.4 * extent * step, 1), round(92 - 0.6 * (extent * step) ** 2, 1)) for step in range(11)]
+
+
+def caption(game: str, outcome: Mapping[str, object]) -> str:
+    """A few characters for a game with no picture of its own. By default they are its outcome's first short value."""
+    if game == "aliquot":
+        quote = Fraction(str(outcome["quote"]))
+        return ("<0.01" if 0 < quote < Fraction(1, 100) else f"{float(quote):.2f}") + "\N{MULTIPLICATION SIGN}"
+    texts = map(str, [outcome["winner"]] if game == "andar-bahar" else outcome.values())
+    return next((text for text in texts if len(text) <= _LONGEST_CAPTION), "?")
 
 
 def _multiple(fraction: str | Fraction) -> str:
@@ -20,23 +74,23 @@ def _multiple(fraction: str | Fraction) -> str:
 
 def _signed(amount: int | str, token: int | str = ZBC) -> str:
     sign = "+" if int(amount) > 0 else "\N{MINUS SIGN}" if int(amount) else ""
-    return sign + tools.format_amount(abs(int(amount)), int(token))
+    return sign + format_amount(abs(int(amount)), int(token))
 
 
 def _address(account: bytes | str) -> str:
-    return tools.format_address(bytes.fromhex(account) if isinstance(account, str) else account)
+    return format_address(bytes.fromhex(account) if isinstance(account, str) else account)
 
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("zbc_apps.node"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
-_templates.globals["pictures"] = pictures
+_templates.globals.update(WHEEL=WHEEL, PIPS=PIPS, crash_curve=crash_curve, caption=caption)
 _templates.filters.update(
-    money=lambda amount, token=ZBC: tools.format_amount(int(amount), int(token)),
+    money=lambda amount, token=ZBC: format_amount(int(amount), int(token)),
     signed=_signed,
-    token=lambda token: tools.format_token(int(token)),
+    token=lambda token: format_token(int(token)),
     address=_address,
-    time=tools.format_time,
+    time=format_time,
     count="{:,}".format,
     number=lambda fraction: float(Fraction(fraction)),
     percent=lambda fraction, digits=2: f"{float(Fraction(fraction)):.{digits}%}",
@@ -49,7 +103,8 @@ _templates.filters.update(
 
 def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     node, root = request.app.state.node, request.scope["explorer_root"]
-    shared = {"root": root, "read_only": node.mempool is None, "has_faucet": node.mempool and node.bank}
+    is_devnet = isinstance(node, Devnet)
+    shared = {"root": root, "read_only": not is_devnet, "has_faucet": is_devnet and node.bank}
     page = _templates.get_template(f"{template}.html").render(shared | values)
     # A form that came back from the cache would repeat its last bet instead of placing a new one.
     return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "no-store"})

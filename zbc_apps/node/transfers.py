@@ -3,10 +3,12 @@
 import struct
 from typing import NamedTuple
 
-from zbc_apps import ErrorCode, Genesis, Refused, Rules
 from zbc_apps.chain.signing import sign_transaction
-from zbc_apps.consensus.validator import CLOCK_DRIFT, is_signed_for
+from zbc_apps.consensus.validator import CLOCK_DRIFT, is_signed_for, is_timely
+from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.protocol import refusals
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, check_account
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.signatures import Signer
@@ -61,8 +63,8 @@ def check_transfer(transaction: bytes, genesis: Genesis, height: int, now: int) 
         raise Refused(f"the transfer cannot be made: {fault}", code=ErrorCode.MALFORMED_TRANSACTION)
     if not is_signed_for(genesis.genesis_hash, transaction, head.sender, tail.signature):
         raise Refused("the signature is not the sender's, or is for another chain", code=ErrorCode.BAD_SIGNATURE)
-    if not (earliest := head.timestamp - CLOCK_DRIFT) <= now <= (latest := head.timestamp + head.lifetime):
-        raise refusals.expired(earliest, latest, now)
+    if not is_timely(head, now):  # type: ignore[arg-type]  # it reads only the timestamp and the lifetime
+        raise refusals.expired(head.timestamp - CLOCK_DRIFT, head.timestamp + head.lifetime, now)
     if head.fee < (least := genesis.rules_at(height).min_fee):
         raise refusals.fee_too_low(head.fee, least)
     return transfer

@@ -1,0 +1,140 @@
+"""No client stops a node: long queries are counted, and end with their client or with the server."""
+
+import http.client
+import itertools
+import socket
+import threading
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.kit import Chain, bet
+from tests.node.devnet import in_process
+from zbc_apps import Reader, StorageError
+from zbc_apps.host.history import History
+from zbc_apps.node import serving, streaming
+from zbc_apps.node.view import Node
+
+STREAMS = ["snapshot", "bets.jsonl", "chain"]
+SUMS = ["stats", "fairness", "snapshot/digest"]
+
+
+class Endless:
+    """A ledger whose history has no end. It counts the queries that are reading it."""
+
+    def __init__(self, monkeypatch):
+        self.chain, self.readers, self.most = Chain(), set(), None
+        self.chain.add(bet())
+        self.node, found = Node(self.chain.module), self.chain.bet(bet())
+        monkeypatch.setattr(History, "bets", lambda *_, **__: self.repeat(found))
+        monkeypatch.setattr(Reader, "blocks", lambda *_: self.repeat(self.chain.blocks[0]))
+        monkeypatch.setattr(Reader, "export_snapshot", lambda _, out, **__: out.writelines(self.repeat(bytes(1000))))
+
+    def repeat(self, item):
+        is_a_query = threading.current_thread().name != "zbc-apps books"
+        self.readers.update([reader := object()] * is_a_query)
+        try:
+            yield from itertools.islice(itertools.repeat(item), self.most if is_a_query else 1)
+            if is_a_query:
+                raise StorageError("the disk failed")
+        finally:
+            self.readers.discard(reader)
+
+    def wait_for(self, readers):
+        deadline = time.monotonic() + 20
+        while len(self.readers) != readers:
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+
+
+@pytest.fixture
+def endless(monkeypatch):
+    ledger = Endless(monkeypatch)
+    yield ledger
+    ledger.most = 0
+    ledger.chain.module.close()
+
+
+def asking(server, path, version="1.1"):
+    client = socket.socket()
+    client.settimeout(20)
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    client.connect(("127.0.0.1", server.port))
+    client.sendall(f"GET /api/v1/{path} HTTP/{version}\r\nHost: localhost\r\n\r\n".encode())
+    return client
+
+
+def reply_to(client):
+    (response := http.client.HTTPResponse(client)).begin()
+    return closing(response)
+
+
+@pytest.mark.parametrize("path", STREAMS + SUMS)
+def test_the_work_stops_when_its_client_leaves(endless, capfd, path):
+    with in_process(endless.node) as server:
+        for _ in range(streaming.MOST_LONG_QUERIES + 1):
+            with asking(server, path):
+                endless.wait_for(1)
+            endless.wait_for(0)
+    assert capfd.readouterr().err == ""
+
+
+def test_streams_count_among_the_long_queries(endless):
+    with in_process(endless.node) as server, ExitStack() as clients:
+        for _ in range(streaming.MOST_LONG_QUERIES):
+            clients.enter_context(asking(server, "snapshot"))
+        endless.wait_for(streaming.MOST_LONG_QUERIES)
+        for path in [*STREAMS, *SUMS, "audit"]:
+            with asking(server, path) as client, reply_to(client) as reply:
+                assert (reply.status, b"long queries" in reply.read()) == (503, True)
+        assert server.get("node/info")["height"] == 1
+
+
+def test_a_stalled_stream_is_closed_and_a_slow_one_is_not(endless, monkeypatch, capfd):
+    monkeypatch.setattr(serving, "_SECONDS_FOR_A_READER", 0.5)
+    with in_process(endless.node) as server, asking(server, "snapshot") as stalled, asking(server, "snapshot") as slow:
+        endless.wait_for(2)
+        deadline = time.monotonic() + 1
+        while len(endless.readers) == 2 or time.monotonic() < deadline:
+            assert slow.recv(2**16)
+            assert time.monotonic() < deadline + 20
+        assert len(endless.readers) == 1
+        with pytest.raises(ConnectionResetError), reply_to(stalled) as reply:
+            reply.read()
+    assert capfd.readouterr().err == ""
+
+
+def test_a_connection_that_sends_no_whole_request_is_closed(endless, monkeypatch):
+    monkeypatch.setattr(serving, "_SECONDS_FOR_A_REQUEST", 0.2)
+    starts = b"", b"GET / HTTP/1.1\r\nHost: local", b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n1"
+    with in_process(endless.node) as server, ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 20)) for _ in starts]
+        for client, start in zip(clients, starts, strict=True):
+            client.sendall(start)
+        assert [client.recv(1) for client in clients] == [b""] * 3
+
+
+def test_a_server_that_stops_answers_503_and_breaks_its_streams_quietly(endless, capfd):
+    with ExitStack() as clients:
+        with in_process(endless.node) as server:
+            paths = "stats", "snapshot/digest", "snapshot", "bets.jsonl"
+            asked = [clients.enter_context(asking(server, path)) for path in paths]
+            streams = [clients.enter_context(reply_to(client)) for client in asked[2:]]
+            endless.wait_for(4)
+        for client in asked[:2]:
+            with reply_to(client) as reply:
+                assert (reply.status, b"stopping" in reply.read()) == (503, True)
+        for reply in streams:
+            with pytest.raises(ConnectionResetError):
+                reply.read()
+    assert (endless.readers, capfd.readouterr().err) == (set(), "")
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+@pytest.mark.parametrize("path", STREAMS)
+def test_a_stream_that_fails_halfway_does_not_look_complete(endless, path, version):
+    endless.most = 300
+    with in_process(endless.node) as server, asking(server, path, version) as client:  # noqa: SIM117
+        with pytest.raises(ConnectionResetError), reply_to(client) as reply:
+            reply.read()

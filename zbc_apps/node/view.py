@@ -1,0 +1,89 @@
+"""A node as its API and explorer see it: what it holds, and how it is doing. Nothing here writes."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TypeVar
+
+from zbc_apps.errors import ErrorCode, LedgerBusy, NotFound, StorageError
+from zbc_apps.host.bets import Bet
+from zbc_apps.host.module import Module
+from zbc_apps.node.bank import DevnetBank, MinedTransfer
+from zbc_apps.node.mempool import Dropped, Waiting
+from zbc_apps.protocol.parameters import Rules
+from zbc_apps.wire.dates import format_time
+
+Item = TypeVar("Item")
+Mined = Bet | MinedTransfer
+
+client_has_left = ContextVar[Callable[[], bool]]("client_has_left", default=lambda: False)
+"""For the request that is being answered."""
+
+_SECONDS_UNTIL_STALE = 600
+
+
+class Node:
+    def __init__(self, module: Module, bank: DevnetBank | None = None, *, is_replica: bool = False) -> None:
+        """`bank` is that of a devnet's directory. A replica has one source of blocks, so an invalid one halts it."""
+        self.module = module
+        self.bank = bank
+        self.is_replica = is_replica
+        self.is_stopping = False
+        self.block_time = 0.0
+        """In seconds, where the node makes its own blocks."""
+        self._is_between_blocks = threading.Event()
+        self._is_between_blocks.set()
+
+    @property
+    def rules(self) -> Rules:
+        return self.module.genesis.rules_at(self.module.tip.height + 1)
+
+    def balances(self, account: bytes) -> Mapping[int, int] | None:
+        """Empty for an unknown account, and None if the balances are another host's."""
+        if self.bank:
+            return self.bank.balances(account)
+        return None if self.module.genesis.balances is None else self.module.read().balances(account)
+
+    def waiting(self) -> dict[bytes, Waiting]:
+        """By transaction hash, oldest first. Only a devnet has any."""
+        return {}
+
+    def find(self, transaction_hash: bytes) -> Mined | Waiting | Dropped | None:
+        try:
+            return self.module.read().bet(transaction_hash)
+        except NotFound as missing:
+            if missing.code == ErrorCode.PRUNED:
+                raise
+        return self.bank.find(transaction_hash) if self.bank else None
+
+    def troubles(self) -> dict[str, str]:
+        """A message for each cause. The module reads no clock, so a stale tip is judged here."""
+        stale = {}
+        with suppress(StorageError):  # the module reports that itself
+            tip = self.module.tip
+            if time.time() - tip.timestamp > _SECONDS_UNTIL_STALE + self.block_time:
+                stale["stale_tip"] = f"the latest block, {tip.height}, is from {format_time(tip.timestamp)}"
+        return dict(getattr(self.module, "troubles", dict)()) | stale
+
+    def is_synced(self) -> bool:
+        """A host that has refused a peer's block is still level with its chain."""
+        return self.troubles().keys() <= (set() if self.is_replica else {"invalid_block"})
+
+    def give_way(self) -> None:
+        """A long query calls this often. It waits while a block is made, and raises once its answer is not wanted.
+
+        Threads share one core's worth of Python, so the query would slow the block down.
+        """
+        if not self._is_between_blocks.is_set():
+            self._is_between_blocks.wait()
+        if self.is_stopping:
+            raise LedgerBusy("this node is stopping; ask again when it is back")
+        if client_has_left.get()():
+            raise LedgerBusy("the client has left")
+
+    def giving_way(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self.give_way()
+            yield item
