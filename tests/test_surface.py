@@ -6,6 +6,9 @@ import inspect
 import json
 import pickle
 import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -13,14 +16,21 @@ import zbc_apps
 from tests import kit
 from tests.commands import PROJECT
 from zbc_apps import tools
+from zbc_apps.errors import error_json
 
 PUBLIC = {name: getattr(module, name) for module in (zbc_apps, tools) for name in module.__all__}
 
 
 def test_every_public_name_is_in_the_manual():
     manual = "".join((PROJECT / "docs" / page).read_text() for page in ("embedding.md", "tools.md"))
-    assert [name for name in PUBLIC if not re.search(rf"[`( ]{name}\b", manual)] == []
-    assert not hasattr(zbc_apps, "Context")
+    in_code = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
+    assert sorted(PUBLIC.keys() - in_code) == []
+
+
+def test_every_function_and_class_that_the_manual_declares_is_a_tool():
+    declared = re.findall(r"^(?:def|class) (\w+)", (PROJECT / "docs" / "tools.md").read_text(), re.MULTILINE)
+    assert len(declared) > 20
+    assert [name for name in declared if name not in tools.__all__] == []
 
 
 def test_the_manual_gives_each_tools_signature():
@@ -40,9 +50,21 @@ def test_no_public_annotation_is_any():
     assert [each for each in everything if "Any" in str(getattr(each, "__annotations__", ""))] == []
 
 
-def test_every_error_code_comes_from_the_registry():
-    sources = {path.name: path.read_text() for path in (PROJECT / "zbc_apps").rglob("*.py")}
-    assert [name for name, source in sources.items() if re.search(r'\bcode ?= ?"', source)] == []
+def test_a_type_checker_catches_a_misspelt_code(tmp_path):
+    codes = "ErrorCode.BAD_SEED", 'ForeignCode("mine")', '"bad_sede"', "ErrorCode.BAD_SEDE"
+    lines = ["from errors import *", *(f'Refused("", code={code})' for code in codes)]
+    (tmp_path / "host.py").write_text("\n".join(lines))
+    shutil.copy(PROJECT / "zbc_apps" / "errors.py", tmp_path)
+    done = subprocess.run([sys.executable, "-m", "mypy", "host.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert re.findall(r"host.py:(\d): error", done.stdout) == ["4", "5"]
+
+
+def test_a_host_may_raise_an_error_with_a_plain_string_as_its_code():
+    assert error_json(zbc_apps.Refused("", code="fee_too_low"))["exit_code"] == 5
+    assert error_json(zbc_apps.Refused("", code="frozen_account"))["code"] == "frozen_account"
+
+
+def test_every_error_code_is_in_the_manual():
     manual = "".join(page.read_text() for page in (PROJECT / "docs").glob("*.md"))
     assert [code for code in zbc_apps.ErrorCode if f"`{code}`" not in manual] == []
 

@@ -6,12 +6,15 @@ import sys
 
 import pytest
 
-from tests.commands import finish, start
+from tests.commands import finish, start, write_lines
 from tests.kit import ALICE, ALICE_NODE, FEE, GENESIS_HASH, NOW, POOL, Chain, app_id, bet, genesis
-from zbc_apps import ZBC, Module
+from zbc_apps import ZBC, InputError, Module, Upgrade
+from zbc_apps.chain.chain_records import block_record, genesis_record
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.cli.exports import spreadsheet_cell
 from zbc_apps.cli.main import COMMANDS
+from zbc_apps.errors import quoted, without_keys
+from zbc_apps.tools import parse_amount, pools_json
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
 
@@ -30,12 +33,13 @@ def test_every_command_has_help_and_names_a_bad_option(ask, cli, command):
     assert ask(command, "--no-such-option", status=2)["error_class"] == "usage"
 
 
-def test_help_and_bet_load_nothing_heavy(ledger):
-    heavy = "{'numpy', 'rich', 'fastapi', 'coincurve', 'urllib.request'}"
+def test_help_and_bet_load_nothing_heavy(ledger, monkeypatch):
+    monkeypatch.setenv("ZBC_KEY", KEY)
+    heavy = "{'numpy', 'rich', 'fastapi', 'coincurve', 'httpx'}"
     program = (
         f"import sys; from zbc_apps.cli.main import run; run(sys.argv[1:]); sys.exit(bool({heavy} & set(sys.modules)))"
     )
-    for arguments in (["--help"], ["bet", "1", "--db", ledger]):
+    for arguments in (["--help"], ["bet", "1", "--db", ledger], ["sign", "slots", "--stake", "1", "--db", ledger]):
         assert subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True).returncode == 0
 
 
@@ -139,10 +143,69 @@ def test_the_key_is_never_printed(cli, monkeypatch, key, flags):
         assert KEY[:20] not in output.out + output.err
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sign coin heads ZBC_KEY={} --stake 1",
+        "sign coin heads --stake {}",
+        "sign coin heads --stake 1 --token {}",
+        "sign coin heads --stake 1 --message my-{}",
+        "quote {}",
+        "bet {}",
+        "check {}z",
+        "bets --game {}",
+    ],
+)
+def test_no_message_repeats_what_could_be_a_key(cli, funded, monkeypatch, command):
+    monkeypatch.setenv("ZBC_KEY", KEY)
+    output = cli(*command.format(KEY).split(), "--db", funded)
+    assert output.status in (2, 7)
+    assert [at for at in range(56) if KEY[at : at + 8] in output.out + output.err] == []
+
+
+def test_a_quoted_value_loses_a_key_wherever_it_stands_and_other_text_loses_only_a_typed_one():
+    for value in (KEY[:-1], "x" * 70 + KEY.upper(), KEY + "x" * 70, [KEY], {"key": KEY}):
+        assert [at for at in range(56) if KEY[at : at + 8] in quoted(value).lower()] == []
+    with pytest.raises(InputError, match=f"'{KEY[:6]}...{KEY[-4:]}' is not an amount"):
+        parse_amount(KEY)
+    assert without_keys(f"{KEY} {GENESIS_HASH.hex()}", typed=f"--db={KEY.upper()}").endswith(GENESIS_HASH.hex())
+    assert KEY not in without_keys(f"no file {KEY}", typed=f"--db={KEY.upper()}")
+
+
+@pytest.mark.parametrize(("blocks", "fee"), [(0, FEE), (1, FEE), (2, COIN), (3, COIN), (4, None)])
+def test_sign_pays_the_next_blocks_fee_and_a_large_one_only_if_told(ask, monkeypatch, tmp_path, blocks, fee):
+    monkeypatch.setenv("ZBC_KEY", KEY)
+    chain = Chain(genesis(upgrades=[Upgrade(3, min_fee=COIN), Upgrade(5, min_fee=COIN + 1)]), tmp_path / "db")
+    for _ in range(blocks):
+        chain.add()
+    chain.module.close()
+    file = write_lines(tmp_path / "chain", [genesis_record(chain.genesis), *map(block_record, chain.blocks)])
+    for source in (("--db", tmp_path / "db"), ("--genesis", file)):
+        reply = ask("sign", "slots", "--stake", 1, *source, status=0 if fee else 2)
+        assert reply["payload"]["fee"] == fee if fee else "--fee" in reply["error"]
+
+
+def test_the_pools_warnings_reach_python_too():
+    chain = Chain(genesis(cap_basis_points=10_000))
+    assert pools_json(chain.module.read())["warnings"] == []
+    chain.add(chain.lucky("lottery 7", 10 * COIN), chain.lucky("lottery 7", 10 * COIN + 1))
+    chain.idle()
+    (warning,) = pools_json(chain.module.read())["warnings"]
+    assert warning.startswith("the debts in ZBC exceed the balance")
+
+
+def test_bets_are_written_to_no_file_that_must_be_kept_and_under_no_false_name(ask, funded, tmp_path):
+    for name in (funded / "CURRENT", tmp_path / "bets.xlsx"):
+        ask("bets", "--db", funded, "-o", name, status=2)
+    assert not (tmp_path / "bets.xlsx").exists()
+    ask("bets", "--db", funded, "-o", tmp_path / "bets.csv")
+    assert (tmp_path / "bets.csv").read_text().startswith("app_id,")
+
+
 def test_bets_are_filtered_and_listed_in_each_form(ask, cli, ledger):
     everything = ask("bets", "--db", ledger)["bets"]
     sample = next(row for row in everything if row["status"] == "paid")
-    for flag, key in (("--account", "address"), ("--game", "game"), ("--status", "status"), ("--height", "height")):
+    for flag, key in (("--account", "address"), ("--game", "game"), ("--status", "status")):
         listed = cli("bets", "--db", ledger, flag, sample[key], "--format", "jsonl").out.splitlines()
         assert list(map(json.loads, listed)) == [row for row in everything if row[key] == sample[key]]
     assert len(cli("bets", "--db", ledger, "--from", 3, "--to", 4).out.splitlines()) == 1 + 16

@@ -1,110 +1,47 @@
-"""`bets`, and the options that choose bets."""
+"""`bets`, `stats` and `fairness`: the commands that choose bets."""
 
-import functools
-import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TextIO
 
 import click
 
-from zbc_apps.chain.atomic import replacing
-from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
+from zbc_apps.analysis.queries import BetsQuery, FairnessQuery, StatsQuery
+from zbc_apps.chain.replies import AnyJson
 from zbc_apps.cli import exports, options
-from zbc_apps.cli.nodes import Command, Node, Selection, ledger_or_api_options
-from zbc_apps.cli.output import Report, printable, reporting, table, wants_json, warn
+from zbc_apps.cli.nodes import Node, ledger_or_api_options, query_options
+from zbc_apps.cli.output import Report, labelled, printable, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError
 from zbc_apps.host.bets import Status
+from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import format_amount, format_token
-from zbc_apps.wire.dates import DAY
-from zbc_apps.wire.integers import MAX
 
 _ROWS_PER_TABLE = 1000
-_FORMS = ("table", "jsonl", "csv", "parquet")
-
-
-def selection_options(command: Command) -> Command:
-    """They reach the command as one `selection`."""
-
-    @click.option("--account", type=options.ACCOUNT, help="Only this bettor's.")
-    @click.option("--game", type=options.GameName())
-    @click.option("--token", type=options.INTEGER, help="Only this token's; 0 is ZBC.")
-    @click.option("--from", "first", type=options.INTEGER, default=0, help="The lowest height of placing.")
-    @click.option("--to", "last", type=options.INTEGER, default=MAX, help="The highest.")
-    @click.option("--since", type=options.DAY, help="The first day of placing, in UTC, such as 2027-01-15.")
-    @click.option("--until", type=options.DAY, help="The last day, which is included.")
-    @functools.wraps(command)
-    def run(since: int | None, until: int | None, **arguments: Any) -> Any:
-        selection = {name: arguments.pop(name) for name in ("account", "game", "token", "first", "last")}
-        selection |= {"since": since, "until": None if until is None else until + DAY - 1}
-        return command(selection=selection, **arguments)
-
-    return run
-
-
-def pruning_note(coverage: AnyJson) -> str:
-    return f"note: the ledger is pruned, so this covers only the bets placed from block {coverage['first_height']} on"
+_AMOUNTS = ("staked", "won", "profit", "expected_profit")
 
 
 @click.command()
 @ledger_or_api_options()
-@selection_options
-@click.option("--status", type=click.Choice([status.value for status in Status], case_sensitive=False))
-@click.option("--height", type=options.INTEGER, help="Only those placed in this block.")
-@click.option("--limit", type=click.IntRange(0, MAX), help="At most this many.")
-@click.option("--format", "form", type=click.Choice(_FORMS), help="By default as --output ends, or else a table.")
+@query_options(BetsQuery)
+@click.option(
+    "--format", "form", type=click.Choice(exports.FORMS), help="By default as --output ends, or else a table."
+)
 @click.option("--output", "-o", metavar="FILE", default="-", help="Write to this file, and not to standard output.")
+@options.force_option
 @reporting
-def bets(
-    node: Node,
-    selection: Selection,
-    status: str | None,
-    height: int | None,
-    limit: int | None,
-    form: str | None,
-    output: str,
-) -> Report:
+def bets(node: Node, query: BetsQuery, form: str | None, output: str, force: bool) -> Report:
     """List bets and paid no-ops in chain order. Except in the table, amounts are atomic units."""
-    form = form or next((each for each in _FORMS if output.endswith(f".{each}")), "table")
+    form = exports.choose_form(output, form)
     if form == "parquet" and output == "-" and (sys.stdout.isatty() or wants_json()):
         raise InputError("Parquet is not text: give --output FILE")
-    if height is not None:
-        selection |= {"first": max(selection["first"], height), "last": min(selection["last"], height)}
-    rows, coverage = exports.started(islice(node.bets(selection | {"status": status}), limit)), node.coverage()
+    rows, coverage = exports.started(node.bets(query)), node.coverage()
     if wants_json() and output == "-":
         exports.write_json_list("bets", rows, coverage)
-    if (
-        coverage["pruned"]
-        and status not in (Status.PENDING, Status.OWED)
-        and selection["first"] < coverage["first_height"]
-    ):
-        warn(pruning_note(coverage))
-    if form == "parquet":
-        with replacing(output) as binary:
-            exports.write_bets_as_parquet(rows, binary)
-        return Report(coverage, [])
-    with _text_file(output) as out:
-        if form == "csv":
-            exports.write_csv(BET_COLUMNS, rows, out)
-        else:
-            out.writelines(f"{line}\n" for line in (map(json.dumps, rows) if form == "jsonl" else _bets_table(rows)))
+    if query.status not in (Status.PENDING, Status.OWED) and query.first < coverage["first_height"]:
+        _note_any_pruning(coverage)
+    exports.write_bets(output, form, rows, _bets_table, force)
     return Report(coverage, [])
-
-
-@contextmanager
-def _text_file(path: str) -> Iterator[TextIO]:
-    if path == "-":
-        yield sys.stdout
-        return
-    with replacing(path) as binary:
-        text = io.TextIOWrapper(binary, "utf-8", newline="")
-        try:
-            yield text
-        finally:
-            text.detach()
 
 
 def _bets_table(rows: Iterable[AnyJson]) -> Iterator[str]:
@@ -132,3 +69,94 @@ def _bets_table(rows: Iterable[AnyJson]) -> Iterator[str]:
         shown = True
     if not shown:
         yield "No bets match."
+
+
+@click.command()
+@ledger_or_api_options()
+@query_options(StatsQuery)
+@click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True)
+@reporting
+def stats(node: Node, query: StatsQuery, form: str) -> Report:
+    """Show what the drawn bets staked and won, and the house's profit beside what the odds would give it."""
+    answer, by = node.ask(query), query.by
+    if wants_json():
+        return Report(answer, [])
+    _note_any_pruning(answer)
+    if form == "csv":
+        columns = [*dict.fromkeys([by, "token"]), "bets", "plays", *_AMOUNTS, "realised_return", "exact_return"]
+        exports.write_csv(columns, answer["stats"], sys.stdout)
+        return Report({}, [])
+    return Report({}, map(json.dumps, answer["stats"]) if form == "jsonl" else _stats_table(answer, by))
+
+
+def _stats_table(answer: AnyJson, by: str) -> Iterator[str]:
+    def cells(label: str, row: AnyJson) -> list[str]:
+        return [
+            *[label] * (by != "token"),
+            format_token(int(row["token"])),
+            f"{row['bets']:,}",
+            *(format_amount(int(row[key]), int(row["token"])) for key in _AMOUNTS),
+            f"{row['realised_return']:.2%}",
+            "{:.1%} to {:.1%}".format(*row["interval_95"]),
+            f"{row['exact_return']:.2%}",
+        ]
+
+    if not answer["stats"]:
+        yield "No bet has been drawn."
+        return
+    rows = [cells(_name(row[by]) if by in ("account", "producer") else row[by], row) for row in answer["stats"]]
+    totals = [cells("Total", row) for row in answer["totals"] if by != "token"]
+    heading = [by.capitalize()] * (by != "token") + ["Pool", "Bets", "Staked", "Won", "Profit", "Expected profit"]
+    heading += ["Return", "95% interval", "Exact"]
+    lines = table([heading, *rows, *totals], "<" * (len(heading) - 8) + ">" * 8)
+    yield from lines[: len(rows) + 1] + [""] * bool(totals) + lines[len(rows) + 1 :]
+    yield ""
+    yield "Profit is the house's: what was staked less what was won, paid or not."
+    yield "The interval is a normal approximation. To judge anyone's luck, use `zbc-apps fairness`."
+
+
+@click.command()
+@ledger_or_api_options()
+@query_options(FairnessQuery)
+@reporting
+def fairness(node: Node, query: FairnessQuery) -> Report:
+    """Test each producer, each account and each pair of the two against the exact odds of their bets.
+
+    It names those whose luck an honest chain would show, in anyone, at most one time in a hundred. It exits with 0
+    either way. Choose any filters before you look at the results, as the p-values do not allow for trying several.
+    """
+    answer = node.ask(query)
+    _note_any_pruning(answer)
+    return Report(answer, _fairness_lines(answer))
+
+
+def _fairness_lines(answer: AnyJson) -> Iterator[str]:
+    yield f"Tested {answer['comparisons']:,} producers, accounts and pairs on {answer['bets']:,} drawn bets."
+    if not answer["flagged"]:
+        yield "Nobody did better than chance allows. Rare or slight cheating would not show."
+        return
+    yield f"{len(answer['flagged']):,} did better than chance allows:"
+    for each in answer["flagged"]:
+        rows = [(role.capitalize(), _name(each[role]) if each[role] else "any") for role in ("producer", "account")]
+        rows.append(("p-value", f"{each['p_value']:.2g}, corrected for the number of tests"))
+        where = f" in {each['strongest_game']}" if each["strongest_game"] else ""
+        rows.append(("Single plays won", f"{each['wins']:,}{where}; the odds give {each['expected_wins']:,.1f}"))
+        for totals in each["tokens"]:
+            won, expected = (format_amount(int(totals[key]), int(totals["token"])) for key in ("won", "expected"))
+            rows.append(
+                (
+                    format_token(int(totals["token"])),
+                    f"{totals['bets']:,} bet{'s' * (totals['bets'] > 1)} won {won}; the odds give {expected}",
+                )
+            )
+        yield from ("", *labelled(*rows))
+
+
+def _name(account: str) -> str:
+    return format_address(bytes.fromhex(account))
+
+
+def _note_any_pruning(coverage: AnyJson) -> None:
+    if coverage["pruned"] and not wants_json():
+        first = coverage["first_height"]
+        warn(f"note: the ledger is pruned, so this covers only the bets placed from block {first} on")

@@ -1,58 +1,76 @@
 """The node that a command asks: a stopped one's ledger, or a running one's API."""
 
 import functools
+import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from zbc_apps.analysis.queries import (
+    AuditQuery,
+    BetsQuery,
+    PoolQuery,
+    Query,
+    ReceiptQuery,
+    Reply,
+    SnapshotQuery,
+    Source,
+    spelling_of,
+)
 from zbc_apps.chain import values
-from zbc_apps.chain.replies import AnyJson, Json, audit_json, bet_json, coverage_json, pools_json, quote_json
+from zbc_apps.chain.replies import AnyJson, CoverageJson
 from zbc_apps.cli import options
 from zbc_apps.cli.output import progress
 from zbc_apps.errors import InputError
-from zbc_apps.host.bets import Bet
 from zbc_apps.host.location import HostDirectory, Location
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
-from zbc_apps.ledger.snapshot import SnapshotInfo
+from zbc_apps.ledger.snapshot import SnapshotInfo, relay_snapshot
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.limits import choose
+
+if TYPE_CHECKING:
+    from zbc_apps.node.client import Client
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 
-class Selection(TypedDict, total=False):
-    """The arguments of `Reader.bets`."""
+class Node(ABC):
+    """Any query goes through `ask`. The other abstract methods stream, or need the node's bank."""
 
-    account: bytes | None
-    first: int
-    last: int
-    status: str | None
-    game: str | None
-    token: int | None
-    since: int | None
-    until: int | None
-
-
-class Node(Protocol):
-    def pools(self) -> Json: ...
-    def coverage(self) -> AnyJson: ...
-    def receipt(self, reference: int | bytes) -> Receipt: ...
-    def quote(self, bet: str, token: int, stake: int | None, plays: int) -> AnyJson: ...
-    def check(self, transaction: bytes, now: int) -> int: ...
-    def bets(self, selection: Selection) -> Iterator[AnyJson]: ...
-    def stats(self, selection: Selection, by: str) -> AnyJson: ...
-    def fairness(self, selection: Selection) -> AnyJson: ...
-    def audit(self) -> AnyJson: ...
+    @abstractmethod
+    def ask(self, query: Query[Reply]) -> Reply: ...
+    @abstractmethod
+    def bets(self, query: BetsQuery) -> Iterator[AnyJson]: ...
+    @abstractmethod
     def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]: ...
+    @abstractmethod
     def snapshot(self, out: BinaryIO | None, state_only: bool, height: int | None) -> SnapshotInfo: ...
+    @abstractmethod
+    def check(self, transaction: bytes, now: int) -> int: ...
+
+    def receipt(self, reference: int | bytes) -> Receipt:
+        return self.ask(ReceiptQuery(app_id=reference))
+
+    def coverage(self) -> CoverageJson:
+        status = self.ask(PoolQuery())
+        return {"first_height": status["first_height"], "pruned": status["pruned"]}
+
+    def pools(self) -> AnyJson:
+        return self.ask(PoolQuery())
+
+    def audit(self) -> AnyJson:
+        return self.ask(AuditQuery())
 
 
-class StoppedNode:
+class StoppedNode(Node):
     def __init__(self, location: Location) -> None:
         self._location = location
 
@@ -61,38 +79,15 @@ class StoppedNode:
         """It stays open until the command ends, as some answers are streamed."""
         return click.get_current_context().with_resource(Module(self._location))
 
-    def pools(self) -> Json:
-        return dict(pools_json(self._module.read()))
-
-    def coverage(self) -> AnyJson:
-        return coverage_json(self._module.read())
-
-    def receipt(self, reference: int | bytes) -> Receipt:
-        return self._module.read().receipt(reference)
-
-    def quote(self, bet: str, token: int, stake: int | None, plays: int) -> AnyJson:
-        return quote_json(self._module.read().quote(bet, token=token, stake=stake, plays=plays))
-
-    def check(self, transaction: bytes, now: int) -> int:
-        return open_with_any_bank(self._location).check(transaction, now).app_id
-
-    def bets(self, selection: Selection) -> Iterator[AnyJson]:
-        return map(bet_json, self._module.read().bets(**selection))
-
-    def stats(self, selection: Selection, by: str) -> AnyJson:
-        from zbc_apps.analysis.stats import bet_stats  # these would slow the start of every other command
-
-        return {**bet_stats(self._with_progress(selection), by), **self.coverage()}
-
-    def fairness(self, selection: Selection) -> AnyJson:
-        from zbc_apps.analysis.fairness import fairness
-
-        return {**fairness(self._with_progress(selection)), **self.coverage()}
-
-    def audit(self) -> AnyJson:
+    def ask(self, query: Query[Reply]) -> Reply:
+        if not query.is_long:
+            return query.answer(Source(self._module))
         reader = self._module.read()
-        with progress("Auditing", reader.tip.height - reader.first_height + 1) as advance:
-            return audit_json(self._module.audit(lambda: advance(1)))
+        with progress("Reading", reader.tip.height - reader.first_height + 1) as advance:
+            return query.answer(Source(self._module, lambda blocks: advance(blocks) if blocks else None))
+
+    def bets(self, query: BetsQuery) -> Iterator[AnyJson]:
+        return query.rows(Source(self._module))
 
     def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]:
         return self._module.genesis, self._module.read().blocks()
@@ -100,15 +95,42 @@ class StoppedNode:
     def snapshot(self, out: BinaryIO | None, state_only: bool, height: int | None) -> SnapshotInfo:
         return self._module.read().export_snapshot(out, state_only=state_only, height=height)
 
-    def _with_progress(self, selection: Selection) -> Iterator[Bet]:
-        reader = self._module.read()
-        height = reader.first_height
-        with progress("Reading", reader.tip.height - height) as advance:
-            for bet in reader.bets(**selection):
-                if bet.height > height:
-                    advance(bet.height - height)
-                    height = bet.height
-                yield bet
+    def check(self, transaction: bytes, now: int) -> int:
+        return open_with_any_bank(self._location).check(transaction, now).app_id
+
+
+class RunningNode(Node):
+    def __init__(self, url: str) -> None:
+        self._client = connect(url)
+
+    def ask(self, query: Query[Reply]) -> Reply:
+        return self._client.ask(query)
+
+    def bets(self, query: BetsQuery) -> Iterator[AnyJson]:
+        return map(json.loads, self._client.stream("bets.jsonl", query.written()))
+
+    def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]:
+        from zbc_apps.chain.chain_files import ChainReader  # the queries start sooner without it
+
+        reader = ChainReader(self._client.url, self._client.chunks("chain"), choose(limits))
+        return reader.genesis, filter(None, reader.blocks())
+
+    def snapshot(self, out: BinaryIO | None, state_only: bool, height: int | None) -> SnapshotInfo:
+        query = SnapshotQuery(state_only=state_only, height=height)
+        if out is not None:
+            return relay_snapshot(self._client.stream("snapshot", query.written()).read, out)
+        reply = self.ask(query)
+        return SnapshotInfo(reply["height"], bytes.fromhex(reply["root"]), bytes.fromhex(reply["digest"]))
+
+    def check(self, transaction: bytes, now: int) -> int:
+        return self._client.check(transaction, now)
+
+
+def connect(url: str) -> "Client":
+    """It closes with the command."""
+    from zbc_apps.node.client import Client  # httpx is slow to load
+
+    return click.get_current_context().with_resource(Client(url))
 
 
 def open_with_any_bank(location: Location) -> Module:
@@ -158,11 +180,29 @@ def ledger_or_api_options(required: bool = True) -> Decorator:
             if (db is None) == (api is None) and (required or db is not None):
                 raise InputError("give either --db DIR or --api URL")
             if api is not None:
-                from zbc_apps.cli.api import RunningNode  # urllib is slow to load
-
                 return command(node=RunningNode(api), **arguments)
             return command(node=db and StoppedNode(db), **arguments)
 
+        return run
+
+    return decorate
+
+
+def query_options(record: type[Query[AnyJson]]) -> Decorator:
+    """An option for each of the record's fields. They reach the command as one `query`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> Any:
+            given = {key: value for key in record.known_keys() if (value := arguments.pop(key)) is not None}
+            return command(query=record(**given), **arguments)
+
+        for field in reversed(fields(record)):
+            kind, name = field.metadata["kind"], field.metadata["option"] or f"--{field.name.replace('_', '-')}"
+            how: dict[str, Any] = (
+                {"is_flag": True} if kind == "flag" else {"type": options.Parsed(kind, spelling_of(field).read)}
+            )
+            click.option(name, field.name, help=field.metadata["help"], **how)(run)
         return run
 
     return decorate

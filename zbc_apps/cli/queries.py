@@ -1,18 +1,19 @@
-"""`pool`, `bet`, `quote` and `check`: commands that only read."""
+"""`pool`, `quote` and `check`: commands that only read."""
 
 import time
 from collections.abc import Iterator
 
 import click
 
+from zbc_apps.analysis.queries import PoolQuery, QuoteQuery
 from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import parse_payload, read_transaction
-from zbc_apps.chain.replies import Json
+from zbc_apps.chain.replies import AnyJson
 from zbc_apps.chain.source import read_text
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table
-from zbc_apps.cli.story import tell_story
+from zbc_apps.cli.receipts import bet as bet
 from zbc_apps.errors import ErrorCode
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 
@@ -22,11 +23,11 @@ from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 @reporting
 def pool(node: Node) -> Report:
     """Show the tip, and each token's balance, debts, open bets and envelope."""
-    status = node.pools()
-    return Report(status | {"warnings": list(pool_warnings(status))}, pool_lines(status))
+    status = node.ask(PoolQuery())
+    return Report(status, pool_lines(status))
 
 
-def pool_lines(status: Json) -> Iterator[str]:
+def pool_lines(status: AnyJson) -> Iterator[str]:
     history = [("History", f"from block {status['first_height']}; the rest is pruned")] if status["pruned"] else []
     yield from labelled(("Height", status["height"]), ("Root", status["root"]), *history)
     rows: list[list[object]] = [
@@ -50,27 +51,12 @@ def pool_lines(status: Json) -> Iterator[str]:
                 f"in the period from block {limit['period_start']}:"
             )
             yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
-    for warning in pool_warnings(status):
+    for warning in status["warnings"]:
         yield from ("", f"Warning: {warning}.")
 
 
-def pool_warnings(status: Json) -> Iterator[str]:
-    for token, each in status["pools"].items():
-        if (excess := int(each["owed"]) - int(each["balance"])) > 0:
-            yield f"the debts in {format_token(int(token))} exceed the balance by {format_amount(excess, int(token))}"
-    if status["trusted"]:
-        runs = ", ".join(f"{first} to {last}" for first, last in status["trusted"])
-        yield f"heights {runs} were trusted: their signatures and proofs are unchecked until a replay without --trust"
-
-
-@click.command(context_settings=options.NEGATIVE_ARGUMENTS)
-@click.argument("reference", metavar="ID", type=options.BET_REFERENCE)
-@ledger_or_api_options()
-@reporting
-def bet(reference: int | bytes, node: Node) -> Report:
-    """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON with no ledger."""
-    receipt = node.receipt(reference)
-    return Report(receipt, tell_story(receipt))
+def pool_warnings(status: AnyJson) -> list[str]:
+    return list(status["warnings"])
 
 
 @click.command()
@@ -83,12 +69,12 @@ def bet(reference: int | bytes, node: Node) -> Report:
 def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, node: Node) -> Report:
     """Show the largest stake that a bet such as `roulette red` may have now, and what a win would pay."""
     name, amount = " ".join(words), None if stake is None else parse_amount(stake, token)
-    answer = node.quote(name, token, amount, plays)
+    answer: AnyJson = node.ask(QuoteQuery(bet=name, stake=amount, token=token, plays=plays))
 
     def money(key: str) -> str:
         return format_amount(int(answer[key]), token)
 
-    limited = ", under the loss limit" if answer.get("limited_by") == ErrorCode.LOSS_LIMIT else ""
+    limited = ", under the loss limit" if answer["limited_by"] == ErrorCode.LOSS_LIMIT else ""
     rows = [("Bet", answer["name"]), ("Largest stake", money("max_stake") + limited)]
     rows.append(("Stake", money("stake") + ("" if answer["allowed"] else " (would be refused)")))
     if plays > 1:

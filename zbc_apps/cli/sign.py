@@ -1,47 +1,37 @@
 """`sign`."""
 
 import os
-import secrets
-import time
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 import click
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import read_genesis
-from zbc_apps.chain.chain_records import read_rules
 from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.signing import sign_bet
 from zbc_apps.chain.source import read_text
-from zbc_apps.chain.values import Fields
 from zbc_apps.cli import options
-from zbc_apps.cli.api import Api
-from zbc_apps.cli.nodes import ledger_option
-from zbc_apps.cli.output import Report, reporting
-from zbc_apps.cli.story import tell_story
-from zbc_apps.errors import ErrorCode, InputError, LedgerBusy, Refused
+from zbc_apps.cli.nodes import connect, ledger_option
+from zbc_apps.cli.output import Report, reporting, show, wants_json, warn
+from zbc_apps.cli.receipts import tell_story
+from zbc_apps.errors import AppsError, InputError
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
+from zbc_apps.node import wallet
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address
-from zbc_apps.wire.amounts import parse_amount
+from zbc_apps.wire.amounts import format_amount, parse_amount
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
 from zbc_apps.wire.signatures import Signer, scheme_of
 from zbc_apps.wire.transaction import transaction_id
 
+if TYPE_CHECKING:
+    from zbc_apps.node.client import Client
+
 _ACCOUNT_TYPES = {kind.name.lower().replace("_", "-"): kind for kind in AccountType if scheme_of(kind)}
-_POLL_SECONDS = 0.25
-
-
-class _Chain(NamedTuple):
-    genesis_hash: bytes
-    rules: Rules
-    earliest_time: int = 0
+_INTERRUPTED = 130
 
 
 @click.command()
@@ -49,7 +39,7 @@ class _Chain(NamedTuple):
 @click.option("--stake", required=True, help=options.STAKE_HELP)
 @options.token_option
 @options.plays_option
-@click.option("--fee", help="In ZBC; by default the chain's minimum.")
+@click.option("--fee", help="In ZBC; by default what the node or the chain asks, if that is at most 1 ZBC.")
 @click.option("--key-file", metavar="FILE", help="Holds the key as 64 hex digits. By default it is read from ZBC_KEY.")
 @click.option("--account-type", type=click.Choice(list(_ACCOUNT_TYPES), case_sensitive=False), default="zbc")
 @click.option("--timestamp", type=options.INTEGER, metavar="UNIX", help="By default now.")
@@ -58,7 +48,7 @@ class _Chain(NamedTuple):
 @ledger_option("Or: sign for this ledger's chain.", required=False)
 @click.option("--api", metavar="URL", help="Or: sign for this node's chain, and place the bet.")
 @click.option("--wait", is_flag=True, help="With --api: wait for the draw, and print the receipt.")
-@click.option("--timeout", type=click.FloatRange(0), default=300, show_default=True, help="Seconds to wait.")
+@click.option("--timeout", type=options.FiniteFloat(0), default=300, show_default=True, help="Seconds to wait.")
 @reporting
 def sign(
     words: tuple[str, ...],
@@ -79,37 +69,53 @@ def sign(
     """Build a signed bet, such as `roulette red --stake 1.5`, and print it as hex. The key is never printed."""
     if wait and api is None:
         raise InputError("--wait needs --api")
-    signer = Signer(_read_key(key_file), _ACCOUNT_TYPES[account_type])
-    chain = _find_chain(genesis, db, api)
-    if message is None:
-        message = secrets.token_hex(4) if timestamp is None else ""
-    transaction = sign_bet(
+    key = _read_key(key_file)
+    if key.hex() in (message or "").lower():
+        raise InputError("--message holds the key, and a bet's message is public")
+    signer, terms = Signer(key, _ACCOUNT_TYPES[account_type]), _find_terms(genesis, db, api)
+    transaction = wallet.sign_on(
+        terms,
         signer,
-        chain.genesis_hash,
         " ".join(words),
         stake=parse_amount(stake, token),
-        timestamp=max(int(time.time()), chain.earliest_time) if timestamp is None else timestamp,
         token=token,
         plays=plays,
         fee=None if fee is None else parse_amount(fee),
-        message=os.fsencode(message),
-        rules=chain.rules,
+        timestamp=timestamp,
+        message=None if message is None else os.fsencode(message),
     )
+    payload = transaction_payload(transaction)
     signed: Json = {
         "app_id": str(transaction_id(sha3(transaction))),
         "address": format_address(signer.account),
+        "fee": str(payload["fee"]),
         "transaction_hash": sha3(transaction).hex(),
         "transaction_bytes": transaction.hex(),
-        "payload": transaction_payload(transaction),
+        "payload": payload,
     }
-    if api is None:
+    if not wants_json():
+        warn(f"The fee is {format_amount(payload['fee'])}.")
+    if terms.node is None:
         return Report(signed, [transaction.hex()])
-    duplicate = bool(Api(api).post("transactions", signed["payload"]).get("duplicate"))
-    if wait:
-        receipt = _wait_for_draw(Api(api), signed["transaction_hash"], timeout)
-        return Report(receipt, tell_story(cast("Receipt", receipt)))
-    verdict = "The node already has" if duplicate else "The node accepted"
-    return Report(signed | {"duplicate": duplicate}, [f"{verdict} bet {signed['app_id']}."])
+    try:
+        return _place(terms.node, transaction, signed, timeout if wait else None)
+    except AppsError as error:
+        return Report(signed, [], error)
+    except KeyboardInterrupt:
+        stopped = AppsError(f"interrupted. {wallet.how_to_look_up(terms.node, transaction)}")
+        raise click.exceptions.Exit(show(Report(signed, [], stopped), wants_json(), _INTERRUPTED)) from None
+
+
+def _place(node: "Client", transaction: bytes, signed: Json, wait_seconds: float | None) -> Report:
+    duplicate = wallet.place(node, transaction)
+    if wait_seconds is None:
+        verdict = "The node already has" if duplicate else "The node accepted"
+        return Report(signed | {"duplicate": duplicate}, [f"{verdict} bet {signed['app_id']}."])
+    app = wallet.wait_for_draw(node, transaction, wait_seconds)
+    if "receipt_version" in app:
+        return Report(app, tell_story(cast("Receipt", app)))
+    heading = f"Bet {signed['app_id']} is finished. The node gives no receipt, and has this record of it:"
+    return Report(signed | {"app": app}, [heading, *(f"{key}: {value}" for key, value in app.items())])
 
 
 def _read_key(key_file: str | None) -> bytes:
@@ -126,40 +132,15 @@ def _read_key(key_file: str | None) -> bytes:
         raise InputError("the key must be 64 hex digits") from None
 
 
-def _find_chain(genesis: str | None, db: Location | None, api: str | None) -> _Chain:
+def _find_terms(genesis: str | None, db: Location | None, api: str | None) -> wallet.Terms:
     if [genesis, db, api].count(None) != 2:
         raise InputError("a signature is for one chain: give one of --genesis, --db and --api")
     if api is not None:
-        with located(api):
-            info, latest = Fields(Api(api).get("node/info")), Fields(Api(api).get("blocks/latest"))
-            # Only `zbc-apps serve` gives these.
-            rules = read_rules({name: info.values.get(name) for name in ("min_fee", "extra_games", "plugin_games")})
-            return _Chain(info.get("genesis_hash", values.sized_data(32)), rules, latest.get("timestamp", values.int64))
+        return wallet.terms_of_node(connect(api))
     if genesis is None:
         with Module(db) as module:
-            return _Chain(module.genesis.genesis_hash, module.genesis.rules_at(module.tip.height + 1))
+            return wallet.terms_after(module.genesis, module.tip.height)
     if genesis == "-" or os.path.exists(genesis):
-        record = read_genesis(genesis)
-        return _Chain(record.genesis_hash, record.rules_at(MAX))
+        return wallet.terms_of_file(genesis)
     with located("--genesis is neither a file nor a hash"):
-        return _Chain(values.sized_data(32)(genesis), Rules())
-
-
-def _wait_for_draw(api: Api, transaction_hash: str, timeout: float) -> Json:
-    deadline = time.monotonic() + timeout
-    while True:
-        status = api.get(f"transactions/{transaction_hash}/status")
-        if status.get("status") == "dropped":
-            raise Refused(
-                f"the node dropped the bet: {status.get('message')}", code=status.get("reason") or ErrorCode.REJECTED
-            )
-        if (
-            status.get("status") == "confirmed"
-            and (receipt := api.get(f"apps/{transaction_hash}"))["status"] != "pending"
-        ):
-            return receipt
-        if time.monotonic() >= deadline:
-            raise LedgerBusy(
-                f"the bet is placed and not yet drawn; ask later with `zbc-apps bet {transaction_hash} --api URL`"
-            )
-        time.sleep(_POLL_SECONDS)
+        return wallet.Terms(values.sized_data(32)(genesis), Rules())
