@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import re
 import resource
+import zlib
 
 import msgpack
 import pytest
@@ -14,9 +16,10 @@ from tests.commands import finish, read_lines, write_lines
 from tests.kit import ALICE, Chain, bet, genesis
 from zbc_apps import ChainWriter, InputError, Upgrade, read_blocks, read_genesis
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import write_chain
-from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import ChainReader, write_chain
+from zbc_apps.chain.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
 from zbc_apps.chain.payload import transaction_payload
+from zbc_apps.chain.source import Source
 from zbc_apps.chain.stream import read_records
 from zbc_apps.tools import format_address, sign_bet
 from zbc_apps.wire.hashes import sha3
@@ -77,8 +80,11 @@ FORMS = {
     "padded strings": each_value(lambda value: f" {value}\N{NO-BREAK SPACE}\n"),
     "bare integers": each_value(lambda value: int(value) if re.fullmatch(r"-?\d{1,19}", str(value)) else value),
     "nulls and unknown keys": each_block(
-        lambda block: {"deposits": block.get("deposits"), 'a"}[': [1.5, {"\\": "\\"}]}
+        lambda block: {"deposits": block.get("deposits"), "weight": 1, 'a"}[': [1.5, {"\\": "\\"}]}
     ),
+    "keys in other cases": lambda records: re.sub(
+        r'"([a-z_]+)":', lambda key: key[0].title().replace("_", ""), lines(records)
+    ).encode(),
     "addresses as text": each_block(
         lambda block: {"producer_owner": format_address(bytes.fromhex(block["producer_owner"]))}
     ),
@@ -130,7 +136,10 @@ def test_any_value_under_any_key_is_read_or_refused_by_name(generated, data, val
         outcome = read(record | {key: value})
     except InputError as error:
         outcome = str(error)
-    assert outcome
+    if isinstance(outcome, str):
+        assert key in outcome or (key, "starting block" in outcome) == ("height", True)
+    else:
+        assert read((genesis_record if read is read_genesis_record else block_record)(outcome)) == outcome
 
 
 @pytest.mark.parametrize("text", ["ABCD\n", "0xabcd", "\N{NO-BREAK SPACE}0XAB cd", "ab\r\ncd\u200b"])
@@ -154,6 +163,11 @@ def test_pasted_white_space_does_not_break_hex(text):
         ),
         ('"height": 4', '"height": ' + "9" * 5000, "too many digits"),
         ('"height": 4, ', "", "height is missing"),
+        ('"transactions"', '"transaction"', "'transaction' looks like a misspelling of transactions"),
+        ('"transactions"', '"Trasnactions"', "'Trasnactions' looks like a misspelling of transactions"),
+        ('"proof"', '"prouf"', "misspelling of proof"),
+        ('"height": 4', '"height": 4, "deposit": []', "misspelling of deposits"),
+        ('"height": 4', '"height": 4, "Transactions": []', "transactions is given twice"),
         ('"hash": "', '"hash": "zz', "is not hex: it has a 'z'"),
         ('"hash": "', '"hash": "00', "hash must be 32 bytes, not 33"),
         ('"producer_owner": "', '"producer_owner": "1', "is not an address"),
@@ -182,6 +196,9 @@ def test_an_unreadable_line_is_named_and_the_blocks_before_it_are_kept(ask, reco
         ({"pool": {"0": str(2**63 - 1)}}, "the supply of token 0"),
         ({"pool": {"0": 1, "00": 1}}, "given twice"),
         ({"balances": {ALICE.account.hex(): {}, format_address(ALICE.account): {}}}, "given twice"),
+        ({"upgrade": []}, "misspelling of upgrades"),
+        ({"Envelope": "net"}, "envelope is a rule, so it belongs inside rules"),
+        ({"upgrades": [{"height": 5, "rules": {}, "min_fee": 1}]}, "min_fee is a rule"),
         ({"rules": {"cap": 5}}, "'cap' is not a rule"),
         ({"rules": {"resolve_delay": 1}}, "resolve_delay must be"),
         ({"rules": {"cap_basis_points": 10_001}}, "cap_basis_points must be"),
@@ -208,12 +225,33 @@ def test_a_cut_file_is_not_taken_for_a_shorter_chain(ask, generated, tmp_path, n
     assert "cut short" in ask("replay", tmp_path / name, status=2)["error"]
 
 
+@pytest.mark.parametrize("form", ["lines", "pretty", "msgpack", "gzip"])
+def test_a_pause_in_a_pipe_comes_after_every_whole_block(records, form):
+    packed = [
+        msgpack.packb(each) if form == "msgpack" else lines([each], indent=form == "pretty" or None).encode()
+        for each in records
+    ]
+    data, zipper = b"".join(packed[:4]) + packed[4][:-100], zlib.compressobj(wbits=31)
+    pieces = [data[: -len(packed[4])], data[-len(packed[4]) :], packed[4][-100:]]
+    if form == "gzip":
+        pieces = [zipper.compress(piece) + zipper.flush(zlib.Z_SYNC_FLUSH) for piece in pieces]
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "wb", buffering=0) as out, Source(f"/dev/fd/{reader}") as source:
+        out.write(pieces[0])
+        blocks = ChainReader("the pipe", source.chunks()).blocks()
+        for piece, heights in zip([b"", *pieces[1:]], [[1, 2], [3], [4]], strict=True):
+            out.write(piece)
+            assert [block.header.height for block in iter(blocks.__next__, None)] == heights
+
+
 def gzip_bomb(start, filler):
     return gzip.compress(start) + gzip.compress(filler * (2**24 // len(filler))) * 200
 
 
 BOMBS = {
     "a long string": lambda: gzip_bomb(b'{"x": "', b"a"),
+    "a long string with an emoji": lambda: gzip_bomb('{"x": "\N{GAME DIE}'.encode(), b"a"),
+    "very deep JSON": lambda: b'{"x": ' + b"[" * 100_000,
     "blank space": lambda: gzip_bomb(b"", b" \n"),
     "escapes": lambda: gzip_bomb(b'{"x": "', b'\\"'),
     "empty objects": lambda: b'{"x": [' + b"{}," * 10_000_000 + b"{}]}",
@@ -236,6 +274,7 @@ def test_the_limits_hold_under_a_memory_cap(tmp_path, bomb):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28)),
     )
     assert (output.status, json.loads(output.out).get("code")) == (2, "limit_exceeded")
+    assert ("--no-limits" in output.out) == ("deep" not in bomb)
 
 
 @pytest.mark.parametrize(("key", "item"), [("transactions", "01000000"), ("deposits", {"token": 0, "amount": 1})])
@@ -257,7 +296,7 @@ def test_only_a_solo_bet_is_limited_to_256_kib(ask, tmp_path):
             timestamp=chain.genesis.timestamp,
             message=bytes(size - len(bet())),
         )
-        write_chain(tmp_path / "chain", chain.genesis, [chain.next_block(large, b"\x01" + bytes(2**19))])
+        write_chain(tmp_path / "chain", chain.genesis, [chain.next_block(large, b"\x01" + bytes(2**19))], force=True)
         return ask("replay", tmp_path / "chain", status=status)
 
     assert replay(2**18, 0)["height"] == 1

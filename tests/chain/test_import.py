@@ -1,14 +1,18 @@
 import base64
+import gzip
+import json
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from tests.commands import read_lines, write_lines
-from tests.kit import ALICE, HOUSE_KEY, Chain, app, bet, signed
+from tests.kit import ALICE, HOUSE_KEY, Chain, app, bet, genesis, signed
 from tests.node_tables import dump_tables, import_options, write_tables
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.tools import Producer
+
+GROSS = "--rules", '{"envelope": "gross", "envelope_window": 8}'
 
 
 @pytest.fixture
@@ -19,7 +23,7 @@ def node(generated, tmp_path):
 @pytest.fixture
 def run_import(ask, generated, tmp_path):
     def run(source, *options, status=0):
-        options = [*import_options(generated, tmp_path), "--rules", '{"envelope_window": 8}', *options]
+        options = [*import_options(generated, tmp_path), *GROSS, *options]
         return ask("import", source, tmp_path / "chain", *options, status=status)
 
     return run
@@ -30,10 +34,12 @@ def change(node, script):
         database.executescript(script)
 
 
-def test_an_sqlite_file_replays_to_the_same_root_and_is_not_changed(ask, run_import, node, root, tmp_path):
+def test_an_sqlite_file_replays_to_the_same_root_and_is_not_changed(ask, run_import, node, ledger, root, tmp_path):
     before = node.read_bytes()
     report = run_import(node, "--proof-column", "vrf", "--recorded", tmp_path / "payouts")
-    assert (report["height"], report["bets"], report["warnings"], node.read_bytes()) == (40, 320, [], before)
+    assert (report["height"], report["bets"], node.read_bytes()) == (40, 320, before)
+    pending = len(ask("bets", "--db", ledger, "--status", "pending")["bets"])
+    assert report["warnings"] == [f"{pending} bets are not finished, so their payouts are not recorded"]
     assert ask("replay", tmp_path / "chain", "--expect", tmp_path / "payouts")["root"] == root
     assert len(read_lines(tmp_path / "payouts")) > 250
 
@@ -66,14 +72,78 @@ def test_the_older_names_are_known_and_others_can_be_given(ask, run_import, node
     assert ask("replay", tmp_path / "chain", "--trust")["root"] == root
 
 
-def test_any_run_of_heights_can_be_taken(ask, run_import, node, generated, tmp_path):
-    change(node, "DELETE FROM main_block WHERE height < 5")
-    assert "--genesis-hash" in run_import(node, status=2)["error"]
-    genesis_hash = read_lines(generated)[0]["genesis_hash"]
-    options = "--from", 10, "--to", 20, "--recorded", tmp_path / "payouts", "--proof-column", "vrf"
-    assert "open at the starting block" in run_import(node, "--genesis-hash", genesis_hash, *options)["warnings"][0]
-    replayed = ask("replay", tmp_path / "chain", "--expect", tmp_path / "payouts")
-    assert (replayed["applied"], replayed["height"]) == (10, 20)
+def test_an_early_last_block_records_only_winnings(ask, run_import, node, tmp_path):
+    run_import(node, "--to", 20, "--recorded", tmp_path / "payouts")
+    assert ask("replay", tmp_path / "chain", "--trust", "--expect", tmp_path / "payouts")["height"] == 20
+    assert {tuple(payout) for payout in read_lines(tmp_path / "payouts")} == {("app_id", "payout")}
+
+
+@pytest.fixture
+def two_sessions(tmp_path):
+    """A loss placed in block 3 and drawn in 5, which stays in the window through 10; and another placed in 15."""
+    chain = Chain(genesis(envelope_window=8))
+    for idle in (2, 11):
+        chain.idle(idle)
+        chain.add(chain.lucky(wins=False))
+    chain.idle(10)
+    write_chain(tmp_path / "true", chain.genesis, chain.blocks)
+    return write_tables(tmp_path / "true", tmp_path / "node")
+
+
+@pytest.mark.parametrize(("start", "would_do"), [(2, 2), (3, 2), (9, 2), (10, 10), (14, 14), (15, 14), (22, 22)])
+def test_a_start_among_open_bets_is_refused_for_one_that_would_do(ask, two_sessions, tmp_path, start, would_do):
+    command = "import", two_sessions, tmp_path / "chain", "--pool", 1000, *GROSS
+    if start != would_do:
+        assert f"--from {would_do} would do" in ask(*command, "--from", start, status=2)["error"]
+    ask(*command, "--from", would_do)
+    assert ask("replay", tmp_path / "chain", "--trust")["applied"] == 25 - would_do
+
+
+def test_tables_that_start_late_need_the_genesis_hash_and_a_quiet_block(ask, two_sessions, tmp_path):
+    change(two_sessions, "DELETE FROM main_block WHERE height < 5")
+    command = "import", two_sessions, tmp_path / "chain", "--pool", 1000, *GROSS
+    assert "--genesis-hash" in ask(*command, status=2)["error"]
+    command += "--genesis-hash", genesis().genesis_hash.hex()
+    assert "--from 10 would do" in ask(*command, status=2)["error"]
+    change(two_sessions, "UPDATE app SET owed_payout = 1 WHERE created_height = 3")
+    assert "No block in these tables" in ask(*command, "--from", 12, status=2)["error"]
+    change(two_sessions, "DROP TABLE app")
+    assert "no app table" in ask(*command, "--from", 12, status=2)["error"]
+
+
+def test_the_envelope_comes_from_the_app_table_or_is_asked_for(ask, generated, node, tmp_path):
+    first, *blocks = read_lines(generated)
+    true = write_lines(tmp_path / "true", [first | {"rules": {"envelope": "net", "envelope_window": 8}}, *blocks])
+    net, options = write_tables(true, tmp_path / "net"), import_options(generated, tmp_path)
+    window = "--rules", json.dumps({"envelope_window": 8})
+    assert "which envelope" in ask("import", node, tmp_path / "chain", *options, *window, status=2)["error"]
+    assert ask("import", net, tmp_path / "chain", *options, *window)["envelope"] == "net"
+    assert ask("replay", tmp_path / "chain", "--trust")["root"] == ask("replay", true)["root"]
+
+    ask("import", net, tmp_path / "wrong", *options, *GROSS, "--recorded", tmp_path / "payouts")
+    assert (
+        "paid is" in ask("replay", tmp_path / "wrong", "--trust", "--expect", tmp_path / "payouts", status=10)["error"]
+    )
+    change(net, "DROP TABLE app")
+    assert "which envelope" in ask("import", net, tmp_path / "chain", *options, *window, status=2)["error"]
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        ("--pool", 1),
+        ("--table", "apps=a", "--table", "apps=app"),
+        ("--column", "blocks.proof=a", "--proof-column", "vrf"),
+    ],
+)
+def test_nothing_is_named_twice(run_import, node, twice):
+    assert "twice" in run_import(node, *twice, status=2)["error"]
+
+
+def test_a_dump_of_blank_lines_is_refused(run_import, node, tmp_path):
+    dumps = dump_tables(node, tmp_path / "dumps")
+    (dumps / "app.csv").rename(dumps / "app.csv.gz").write_bytes(gzip.compress(b"\n" * 2**20) * 130)
+    assert run_import(dumps, status=2)["code"] == "limit_exceeded"
 
 
 @pytest.mark.parametrize(
@@ -111,12 +181,13 @@ def test_a_key_that_changes_hands_has_its_new_owner_from_the_next_block(ask, tmp
     chain.idle(producer=Producer(HOUSE_KEY, ALICE.account))
     chain.add()
     write_chain(tmp_path / "true", chain.genesis, chain.blocks)
-    ask("import", write_tables(tmp_path / "true", tmp_path / "node"), tmp_path / "chain", "--pool", 1000)
+    ask("import", write_tables(tmp_path / "true", tmp_path / "node"), tmp_path / "chain", "--pool", 1000, *GROSS)
     assert ask("replay", tmp_path / "chain", "--trust")["root"] == chain.module.tip.root.hex()
 
 
 def test_the_source_is_never_overwritten_or_created(ask, node, generated, tmp_path):
-    assert "would overwrite" in ask("import", node, node, "--pool", 1, status=2)["error"]
+    for outputs in ([node], [f"{node}-wal"], [tmp_path / "chain", "--recorded", node], ["same", "--recorded", "same"]):
+        assert "other files" in ask("import", node, *outputs, "--pool", 1, *GROSS, "--force", status=2)["error"]
     assert "no file or folder" in ask("import", tmp_path / "none", tmp_path / "chain", "--pool", 1, status=2)["error"]
     assert "SQLite" in ask("import", generated, tmp_path / "chain", "--pool", 1, status=2)["error"]
 

@@ -1,6 +1,7 @@
 """Whatever a node accepted can be replayed, and a hostile file is refused before the memory is spent."""
 
 import gzip
+import io
 import resource
 import signal
 import struct
@@ -12,7 +13,9 @@ import pytest
 from tests.commands import ZBC_APPS
 from tests.kit import ALICE, GENESIS_HASH, NOW, Chain, bet
 from zbc_apps import ChainWriter, read_blocks, tools
-from zbc_apps.ledger.snapshot import MAGIC
+from zbc_apps.chain.source import open_input
+from zbc_apps.ledger.snapshot import MAGIC, import_snapshot
+from zbc_apps.ledger.store import MemoryStore
 
 OVERSIZED = {
     "bet": [tools.sign_bet(ALICE, GENESIS_HASH, "slots", stake=1, timestamp=NOW, message=bytes(300_000))],
@@ -74,3 +77,12 @@ def test_a_snapshot_of_millions_of_empty_lists_is_refused_in_little_memory(tmp_p
     (tmp_path / "bomb").write_bytes(MAGIC + struct.pack("<IBI", 1, 1, len(value)) + b"x" + value)
     command = "snapshot", "import", tmp_path / "bomb", "--db", tmp_path / "db", "--digest", "00" * 32
     assert peak_megabytes_of_refusal(*command) < 200
+
+
+def test_a_gzipped_snapshot_is_read(tmp_path):
+    chain = Chain()
+    chain.add(bet())
+    exported = chain.module.read().export_snapshot(plain := io.BytesIO())
+    (tmp_path / "snapshot").write_bytes(gzip.compress(plain.getvalue()))
+    with open_input(tmp_path / "snapshot") as source:
+        assert import_snapshot(MemoryStore(), source, exported.digest) == exported

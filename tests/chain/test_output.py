@@ -119,3 +119,14 @@ with writing(sys.argv[1] + "/old", Output.REPORT), writing(sys.argv[1] + "/new",
 """
     assert subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True).returncode == -number
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old": b"kept"}
+
+
+def test_generate_and_export_keep_an_archive_unless_forced(ask, generated, ledger, tmp_path):
+    archive = tmp_path / "archive.jsonl"
+    archive.write_bytes(generated.read_bytes())
+    assert "--force" in ask("generate", archive, "--blocks", 1, status=2)["error"]
+    assert archive.read_bytes() == generated.read_bytes()
+    ask("generate", archive, "--blocks", 1, "--force")
+    assert "--force" in ask("export", archive, "--db", ledger, status=2)["error"]
+    assert ask("export", archive, "--db", ledger, "--force")["height"] == 40
+    assert "ledger's directory" in ask("export", ledger / "CURRENT", "--db", ledger, "--force", status=2)["error"]

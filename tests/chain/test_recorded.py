@@ -3,6 +3,8 @@
 import pytest
 
 from tests.commands import read_lines, write_lines
+from zbc_apps import Module
+from zbc_apps.chain.recorded import Recording
 
 
 @pytest.fixture
@@ -55,3 +57,31 @@ def test_one_recorded_payout_confirms_or_refutes(expect, events):
 )
 def test_a_recording_that_proves_nothing_is_refused(expect, records):
     assert expect(records, status=2)["error_class"] == "usage"
+
+
+def test_heights_that_hold_no_record_confirm_nothing(expect, events):
+    assert "nothing can be compared" in expect(events, "--expect-heights", 900, 999, status=2)["error"]
+    assert "records payouts" in expect([{"app_id": 1, "payout": 0}], "--expect-heights", 1, 2, status=2)["error"]
+
+
+@pytest.mark.parametrize("key", ["owed", "Paid"])
+def test_every_amount_of_a_payout_is_compared(expect, events, key):
+    lost = next(event for event in events if event["event"] == "drawn" and event["amount"] == "0")
+    assert key.lower() in expect([{"app_id": lost["app_id"], "payout": 0, key: 5}], status=10)["error"]
+
+
+def test_what_was_not_compared_is_said(events, ledger, tmp_path):
+    def coverage(records, heights=None):
+        with Module(ledger) as module:
+            return Recording(str(write_lines(tmp_path / "file", records))).coverage(module.read(), 0, heights)
+
+    assert coverage(events) == (len(events), [])
+    within = sum(5 <= event["height"] <= 9 for event in events)
+    assert coverage(events, (5, 9)) == (within, ["the blocks below 5", "the blocks above 9"])
+    assert coverage([{"height": 3, "event": "paid", "app_id": 1, "amount": 1, "token": 0, "fee": 1}]).not_compared == [
+        "the account, in 1 record",
+        "every event but paid",
+        "the keys ['fee']",
+    ]
+    assert coverage([{"app_id": 1, "payout": 0}] * 2).not_compared[0] == "what was paid and what is owed, in 2 records"
+    assert "paid and" not in str(coverage([{"app_id": 1, "payout": 0, "paid": 0}]))

@@ -47,3 +47,9 @@ def test_the_limit_on_open_files_is_named(generated):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (12, 12)),
     )
     assert "The limit on open files is 12" in json.loads(output.out)["error"]
+
+
+@pytest.mark.parametrize("words", [["replay", "{}"], ["games", "{}"], ["replay", "-", "--jobs", "{}"], ["{}"]])
+def test_no_error_repeats_a_key_that_was_typed(ask, words):
+    key = "1f" * 32
+    assert key not in ask(*(word.format(key) for word in words), status=2)["error"]

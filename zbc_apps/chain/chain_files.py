@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,11 +9,17 @@ from typing import Any
 
 import msgpack
 
-from zbc_apps.chain.atomic import replacing
-from zbc_apps.chain.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
-from zbc_apps.chain.parsed import located
-from zbc_apps.chain.source import Chunks, Source
+from zbc_apps.chain.chain_records import (
+    block_record,
+    genesis_record,
+    is_genesis_record,
+    read_block_record,
+    read_genesis_record,
+)
+from zbc_apps.chain.output import Output, writing
+from zbc_apps.chain.source import Chunks, FilePath, Source
 from zbc_apps.chain.stream import read_records
+from zbc_apps.chain.values import located
 from zbc_apps.consensus.validator import HOSTS_OWN, inspect, trust_signature
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import Block
@@ -51,7 +56,7 @@ class ChainReader:
 
     def _repeats_the_genesis(self, value: object) -> bool:
         """`tail -f` starts again from the top when a fork cuts the file back."""
-        if not isinstance(value, dict) or "genesis_hash" not in value or "previous_hash" in value:
+        if not is_genesis_record(value):
             return False
         if differences := read_genesis_record(value).differences(self.genesis):
             raise InputError(f"a second genesis record starts here, which differs in {', '.join(differences)}")
@@ -67,13 +72,13 @@ def check_bet_sizes(block: Block, genesis: Genesis, limits: Limits) -> Block:
     return block
 
 
-def read_genesis(path: str | os.PathLike[str], *, limits: bool = True) -> Genesis:
+def read_genesis(path: FilePath, *, limits: bool = True) -> Genesis:
     """The genesis of a chain file."""
     with Source(path) as source:
         return ChainReader(source.name, source.chunks(), choose(limits)).genesis
 
 
-def read_blocks(path: str | os.PathLike[str], *, limits: bool = True) -> Iterator[Block]:
+def read_blocks(path: FilePath, *, limits: bool = True) -> Iterator[Block]:
     """The blocks of a chain file, one at a time. `limits=False` lifts the limits on size, for a file that you trust."""
     with Source(path) as source:
         yield from filter(None, ChainReader(source.name, source.chunks(), choose(limits)).blocks())
@@ -86,11 +91,18 @@ def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Iterator[bytes]:
         yield json_line(block_record(block))
 
 
-def write_chain(path: str | os.PathLike[str], genesis: Genesis, blocks: Iterable[Block]) -> None:
+def write_chain(
+    path: FilePath,
+    genesis: Genesis,
+    blocks: Iterable[Block],
+    *,
+    inputs: Iterable[FilePath | None] = (),
+    force: bool = False,
+) -> None:
     """JSON Lines, or msgpack if the name has `.msgpack`; gzipped if it ends in `.gz`."""
     suffixes = Path(path).suffixes
     with ExitStack() as stack:
-        out: Any = stack.enter_context(replacing(path))
+        out: Any = stack.enter_context(writing(path, Output.CHAIN, inputs=inputs, force=force))
         if suffixes[-1:] == [".gz"]:
             out = stack.enter_context(gzip.GzipFile("", "wb", 6, out, mtime=0))  # no name or time: same bytes each run
         if ".msgpack" in suffixes:

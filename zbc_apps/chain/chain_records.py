@@ -1,6 +1,6 @@
 """The genesis record and the block record of a chain file, in both directions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import asdict
 from typing import Any
 
@@ -14,16 +14,20 @@ from zbc_apps.protocol.parameters import UPGRADABLE, PluginGame, Rules, Upgrade
 from zbc_apps.wire.limits import USUAL, Limits
 
 _RULE_NAMES = tuple(asdict(Rules()))
+_GENESIS_KEYS = frozenset(Genesis.__annotations__)
+_BLOCK_KEYS = frozenset([*Header.__slots__, "transactions", "deposits"])
 _NON_INTEGER_RULES: dict[str, Convert[Any]] = {
     "envelope": values.word,
     "extra_games": values.map_of(values.word, values.integer),
-    "plugin_games": values.map_of(values.integer, lambda plugin: _read_plugin(Fields(plugin))),
+    "plugin_games": values.map_of(
+        values.integer, lambda plugin: _read_plugin(Fields.of_known(plugin, {"name", "fingerprint"}))
+    ),
 }
 _amounts = values.map_of(values.int64, values.integer)
 
 
 def read_genesis_record(value: Any) -> Genesis:
-    fields = Fields(value)
+    fields = _beside_rules(value, _GENESIS_KEYS)
     if "genesis_hash" not in fields:
         raise InputError("genesis_hash is missing: a chain starts with its genesis record")
     return Genesis(
@@ -39,8 +43,15 @@ def read_genesis_record(value: Any) -> Genesis:
     )
 
 
+def is_genesis_record(value: Any) -> bool:
+    if not isinstance(value, dict) or "previous_hash" in value:
+        return False
+    fields = Fields.of_known(value, {"genesis_hash", "previous_hash"})
+    return "genesis_hash" in fields and "previous_hash" not in fields
+
+
 def read_block_record(value: Any, limits: Limits = USUAL) -> Block:
-    fields = Fields(value)
+    fields = Fields.of_known(value, _BLOCK_KEYS)
     header = Header(
         height=fields.get("height", values.integer),
         hash=fields.get("hash", values.data),
@@ -86,16 +97,24 @@ def block_record(block: Block, binary: bool = False) -> dict[str, Any]:
 
 
 def read_rules(value: Any) -> Rules:
-    return Rules(**_rule_values(value, _RULE_NAMES))
+    return Rules(**read_rule_values(value))
 
 
-def _rule_values(value: Any, names: Collection[str]) -> dict[str, Any]:
-    fields = Fields(value)
+def read_rule_values(value: Any, names: Collection[str] = _RULE_NAMES) -> dict[str, Any]:
+    """Only the rules that are given."""
+    fields = Fields.of_known(value, set(_RULE_NAMES))
     for name in fields.values:
         if name not in names:
             problem = "cannot change in an upgrade" if name in _RULE_NAMES else "is not a rule"
             raise InputError(f"{quoted(name)} {problem}; the choices are {', '.join(names)}")
     return {name: fields.get(name, _NON_INTEGER_RULES.get(name, values.integer)) for name in names if name in fields}
+
+
+def _beside_rules(value: Any, keys: Set[str]) -> Fields:
+    fields = Fields.of_known(value, {*keys, *_RULE_NAMES})
+    if stray := [name for name in _RULE_NAMES if name in fields]:
+        raise InputError(f"{stray[0]} is a rule, so it belongs inside rules")
+    return fields
 
 
 def _read_plugin(fields: Fields) -> PluginGame:
@@ -109,8 +128,8 @@ def rules_record(rules: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_upgrade(value: Any) -> Upgrade:
-    fields = Fields(value)
-    changes = fields.get("rules", lambda rules: _rule_values(rules, UPGRADABLE))
+    fields = _beside_rules(value, {"height", "rules"})
+    changes = fields.get("rules", lambda rules: read_rule_values(rules, UPGRADABLE))
     return Upgrade(fields.get("height", values.integer), **changes)
 
 
@@ -120,7 +139,7 @@ def _upgrade_record(upgrade: Upgrade) -> dict[str, Any]:
 
 
 def _read_deposit(value: Any) -> Deposit:
-    fields = Fields(value)
+    fields = Fields.of_known(value, {"token", "amount"})
     return Deposit(fields.get("token", values.integer), fields.get("amount", values.integer))
 
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.parsed import Inexact, located
+from zbc_apps.chain.values import Inexact, located
 from zbc_apps.errors import InputError, quoted
 
 

@@ -1,195 +1,168 @@
-"""Walking a node's tables side by side, one height at a time."""
+"""A node's tables as a chain file, or a refusal where the chain would not give the node's results."""
 
-import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from zbc_apps.chain import node_rows as rows
 from zbc_apps.chain import values
-from zbc_apps.chain.node_tables import LAYOUTS, NodeTables
-from zbc_apps.chain.parsed import located
-from zbc_apps.chain.values import Fields
-from zbc_apps.errors import InputError
-from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.chain.chain_files import json_line, write_chain
+from zbc_apps.chain.node_chain import NodeChain, Payout
+from zbc_apps.chain.node_tables import NodeTables
+from zbc_apps.chain.output import Output, check_output, writing
+from zbc_apps.chain.source import FilePath
+from zbc_apps.chain.tables import read_rows
+from zbc_apps.chain.values import Fields, located
+from zbc_apps.errors import InputError, InvalidBlock
+from zbc_apps.host.module import Module
+from zbc_apps.protocol.blocks import Block, Deposit
+from zbc_apps.protocol.envelopes import ENVELOPES
+from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules, Upgrade
-from zbc_apps.wire.create_app import CREATE_APP
-from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.transaction import transaction_id
+from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.integers import check_integer
 
-_FINISHED = 2
-
-
-class _Cursor:
-    """One table's rows, taken in order of height."""
-
-    def __init__(self, tables: NodeTables, role: str) -> None:
-        self._rows = tables.rows(role) if role != "apps" or tables.has(role) else iter(())
-        self._column = LAYOUTS[role].needed[0]
-        self._next = next(self._rows, None)
-
-    @property
-    def height(self) -> int | None:
-        """That of the next row."""
-        return None if self._next is None else int(self._next[self._column])
-
-    def through(self, height: int) -> Iterator[Fields]:
-        while self._next is not None and self._next[self._column] <= height:
-            row, self._next = self._next, next(self._rows, None)
-            yield Fields(row)
+_MOST_NAMED = 20
+_LONGEST_TRIAL = 100_000
+"""Blocks and bets together. Envelopes are tried in memory."""
+_WARNINGS = {
+    "without a proof": "{:,} blocks have no proof, so replay with --trust, or name its column with --proof-column",
+    "multisig children": "{:,} bets are children of multisignature transactions, and may replay only with --trust",
+    "unfinished": "{:,} bets are not finished, so their payouts are not recorded",
+}
 
 
-class NodeChain:
-    def __init__(
+class Imported(NamedTuple):
+    height: int
+    blocks: int
+    bets: int
+    envelope: str
+    lost: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeImport:
+    """A node's tables, with what they do not hold."""
+
+    tables: NodeTables
+    pool: Mapping[int, int]
+    rules: Mapping[str, Any] = field(default_factory=dict)
+    """Only those that are known: an envelope that is left out is never taken to be the default."""
+    upgrades: Sequence[Upgrade] = ()
+    first: int | None = None
+    last: int | None = None
+    genesis_hash: bytes | None = None
+    deposits: FilePath | None = None
+    skip_lost_bets: bool = False
+
+    def write(
         self,
-        tables: NodeTables,
-        on_lost_bet: Callable[[str], None],
-        on_payout: Callable[[int, int], None] | None = None,
-    ) -> None:
-        """`on_lost_bet` is told why each bet cannot go in the chain, and `on_payout` each finished bet's winnings."""
-        self.counts = Counter[str]()
-        self._on_lost_bet = on_lost_bet
-        self._on_payout = on_payout
-        self._blocks, self._nodes, self._transactions, self._apps = (_Cursor(tables, role) for role in LAYOUTS)
-        self._owners: dict[bytes, bytes] = {}
+        chain: FilePath,
+        recorded: FilePath | None = None,
+        force: bool = False,
+        advance: Callable[[int], None] = lambda _blocks: None,
+    ) -> Imported:
+        """If it fails, no file is written. `recorded` gets the app table's payouts."""
+        if self.first is not None and self.last is not None and self.last < self.first:
+            raise InputError("--to is below --from")
+        if recorded and not self.tables.has("apps"):
+            source = self.tables.source
+            raise InputError(f"--recorded needs the app table, and {source} has none; name it with --table apps=NAME")
+        inputs = [*self.tables.files(), self.deposits]
+        check_output(chain, Output.CHAIN, inputs=[*inputs, recorded], force=force)
+        deposits = _read_deposits(self.deposits) if self.deposits else {}
+        rules = Rules(**self.rules)
+        if "envelope" not in self.rules:
+            rules = replace(rules, envelope=self._envelope_shown(rules, deposits))
+        node = self._start(rules)
 
-    def read_genesis(
+        def record(payout: Payout) -> None:
+            line = {"app_id": payout.app_id, "payout": payout.paid + payout.owed}
+            if self.last is None:  # the table has what was paid by the node's tip, and not by an earlier block
+                line |= {"paid": payout.paid, "owed": payout.owed}
+            if payouts:
+                payouts.write(json_line({key: str(value) for key, value in line.items()}))
+
+        with writing(recorded, Output.REPORT, inputs=inputs, force=force) if recorded else nullcontext() as payouts:
+            blocks = self._whole(node, self.last, deposits, record if recorded else None, advance)
+            write_chain(chain, node.genesis, blocks, force=force)
+        counts = node.counts
+        warnings = [text.format(counts[name]) for name, text in _WARNINGS.items() if counts[name]]
+        height = node.genesis.height + counts["blocks"]
+        return Imported(height, counts["blocks"], counts["bets"], rules.envelope, node.lost, warnings)
+
+    def _start(self, rules: Rules) -> NodeChain:
+        return NodeChain(self.tables, self.first, self.genesis_hash, self.pool, rules, self.upgrades)
+
+    def _whole(
         self,
-        height: int | None,
-        genesis_hash: bytes | None,
-        pool: Mapping[int, int],
-        rules: Rules,
-        upgrades: Sequence[Upgrade],
-    ) -> Genesis:
-        """From the block at that height; by default the lowest."""
-        if (lowest := self._blocks.height) is None:
-            raise InputError("the table of blocks is empty")
-        start = lowest if height is None else height
-        first = self._block_row(lowest)
-        if lowest == 0:
-            recorded = first.get("block_hash", rows.blob)
-            if genesis_hash not in (None, recorded):
-                raise InputError(f"--genesis-hash is not the hash of block 0, which is {recorded.hex()}")
-            genesis_hash = recorded
-        elif genesis_hash is None:
-            raise InputError("the table has no block 0, whose hash the bets are signed for; give --genesis-hash")
-        for _ in self._blocks.through(start - 1):
-            pass
-        row = first if start == lowest else self._block_row(start)
-        with located(f"block {start}"):
-            self.genesis = Genesis(
-                genesis_hash=genesis_hash,
-                height=start,
-                hash=row.get("block_hash", rows.blob),
-                timestamp=row.get("timestamp", values.int64),
-                seed=row.get("block_seed", rows.blob),
-                pool=pool,
-                rules=rules,
-                upgrades=upgrades,
-            )
-        for _ in self._transactions.through(start):
-            pass
-        for app in self._latest_solo_apps(start):
-            is_open = (
-                app.get("status", values.integer) != _FINISHED or (rows.number(app, "resolve_height") or 0) > start
-            )
-            self.counts["open at the start"] += is_open
-        return self.genesis
-
-    def blocks(self, last: int | None, deposits: dict[int, list[Deposit]]) -> Iterator[Block]:
-        """It takes each block's deposits out of the mapping, so what is left there belongs to no block."""
-        height = self.genesis.height
-        while height < last if last is not None else self._blocks.height is not None:
-            height += 1
-            row = self._block_row(height)
-            with located(f"block {height}"):
-                block = Block(self._header(height, row), self._bets(height, last), deposits.pop(height, ()))
-            self.counts.update({"blocks": 1, "without a proof": block.header.proof is None})
+        node: NodeChain,
+        last: int | None,
+        deposits: Mapping[int, list[Deposit]],
+        on_payout: Callable[[Payout], None] | None,
+        advance: Callable[[int], None] = lambda _blocks: None,
+    ) -> Iterator[Block]:
+        """The blocks, and then a refusal if they lack a bet or a deposit."""
+        for block in node.blocks(last, deposits, on_payout):
+            advance(1)
             yield block
-        if last is None:
-            for row in self._transactions.through(MAX):
-                if self._is_a_bet(row, row.values["height"]):
-                    self._on_lost_bet(f"{_name(row)}: block {row.values['height']} is missing")
-
-    def _block_row(self, height: int) -> Fields:
-        found = list(self._blocks.through(height))
-        if len(found) != 1:
+        if (lost := node.lost) and not self.skip_lost_bets:
+            named = "; ".join(lost[:_MOST_NAMED]) + "; and more" * (len(lost) > _MOST_NAMED)
             raise InputError(
-                f"block {height} is {'there more than once' if found else 'missing'} in the table of blocks"
+                f"bets cannot go in the chain ({len(lost):,} in all): {named}. --skip-lost-bets goes on without them"
             )
-        return found[0]
+        if last is None and (highest := max(deposits, default=0)) > node.genesis.height + node.counts["blocks"]:
+            raise InputError(f"{self.deposits} has a deposit at height {highest}, above the last block")
 
-    def _header(self, height: int, row: Fields) -> Header:
-        # Keys change hands, and a row takes effect in the block after its own.
-        for node in self._nodes.through(height - 1):
-            self._owners[node.get("node_public_key", rows.blob)] = node.get("account_address", rows.account)
-        key = row.get("blocksmith_public_key", rows.blob)
-        if key not in self._owners:
-            raise InputError(f"its producer, {key.hex()}, has no owner in the node registry below that height")
-        return Header(
-            height=height,
-            hash=row.get("block_hash", rows.blob),
-            previous_hash=row.get("previous_block_hash", rows.blob),
-            timestamp=row.get("timestamp", values.int64),
-            seed=row.get("block_seed", rows.blob),
-            proof=row.optional("proof", rows.blob) or None,
-            producer_key=key,
-            producer_owner=self._owners[key],
+    def _envelope_shown(self, rules: Rules, deposits: Mapping[int, list[Deposit]]) -> str:
+        """The only one that pays every bet what the app table says. With no debt, `none` would always fit."""
+        node, blocks, payouts = self._start(rules), list[Block](), list[Payout]()
+        with suppress(InputError) if self.last is not None else nullcontext():  # a fault above `last` is no obstacle
+            for block in self._whole(node, None, deposits, payouts.append) if self.tables.has("apps") else ():
+                blocks.append(block)
+                if len(blocks) + node.counts["bets"] > _LONGEST_TRIAL:
+                    break
+            else:
+                has_debts = any(payout.owed for payout in payouts)
+                fitting = [name for name in ENVELOPES if has_debts and _pays_as(payouts, node.genesis, name, blocks)]
+                if len(fitting) == 1:
+                    return fitting[0]
+        raise InputError(
+            "the tables do not show which envelope the chain runs, and a wrong one would give wrong pools. Give it as "
+            """--rules '{"envelope": "net"}': ZooBC's nodes run net from 0.6.0, and its manual describes gross"""
         )
 
-    def _bets(self, height: int, last: int | None) -> list[bytes]:
-        """Every CreateApp that can be rebuilt is kept, so that a game can be added to the genesis later."""
-        transactions, seen = [], set()
-        for row in sorted(
-            self._transactions.through(height), key=lambda row: row.get("transaction_index", values.int64)
-        ):
-            if row.get("transaction_type", values.integer) != CREATE_APP:
-                continue
-            is_a_bet = self._is_a_bet(row, height)
-            with suppress(InputError, struct.error):
-                seen.add(transaction_id(row.get("transaction_hash", rows.blob)))
-            try:
-                transactions.append(rows.rebuild(row))
-            except InputError as error:
-                if is_a_bet:
-                    self._on_lost_bet(f"{_name(row)} in block {height}: {error}")
-            else:
-                self.counts.update(
-                    {"bets": is_a_bet, "multisig children": is_a_bet and rows.is_set(row, "multisig_child")}
-                )
-        for app in self._latest_solo_apps(height):
-            if (app_id := app.get("id", values.int64)) not in seen:
-                self._on_lost_bet(
-                    f"app {app_id} of block {height} has no transaction; only an archival node keeps them all"
-                )
-            is_drawn = last is None or (rows.number(app, "resolve_height") or 0) <= last
-            if self._on_payout and app.get("status", values.integer) == _FINISHED and is_drawn:
-                self._on_payout(app_id, app.get("paid_payout", values.int64) + (rows.number(app, "owed_payout") or 0))
-        return transactions
 
-    def _is_a_bet(self, row: Fields, height: int) -> bool:
-        """A body that cannot be read may be a bet's."""
-        if row.get("transaction_type", values.integer) != CREATE_APP:
-            return False
-        try:
-            body = row.get("transaction_body_bytes", rows.blob)
-        except InputError:
-            return True
-        return bool(body) and body[0] in self.genesis.rules_at(height).games
-
-    def _latest_solo_apps(self, through: int) -> Iterator[Fields]:
-        """Rows are versions of an app, and all have the height that it was created at."""
-        while (height := self._apps.height) is not None and height <= through:
-            versions = sorted(
-                self._apps.through(height),
-                key=lambda app: (rows.is_set(app, "latest"), rows.number(app, "block_height") or 0),
-            )
-            latest, games = {app.get("id", values.int64): app for app in versions}, self.genesis.rules_at(height).games
-            yield from (app for app in latest.values() if app.get("app_type", values.integer) in games)
+def _pays_as(payouts: list[Payout], genesis: Genesis, envelope: str, blocks: list[Block]) -> bool:
+    paid, rules = Counter[int](), replace(genesis.rules, envelope=envelope, rollback_depth=0)
+    try:
+        with Module(None, replace(genesis, rules=rules)) as module:
+            for event in (event for block in blocks for event in module.apply_block(block, trust=True).events):
+                if event.kind is EventKind.PAID:
+                    paid[event.app_id] += event.amount
+    except InvalidBlock:
+        return False
+    return all(paid[payout.app_id] == payout.paid for payout in payouts)
 
 
-def _name(row: Fields) -> str:
-    with suppress(InputError):
-        return f"transaction {row.get('transaction_hash', rows.blob).hex()}"
-    return f"transaction number {row.values['transaction_index']}"
+def _read_deposits(path: FilePath) -> dict[int, list[Deposit]]:
+    """By height, from any table with the columns `height`, `amount` in atomic units, and perhaps `token`."""
+    deposits, header = defaultdict(list), None
+    with located(str(path)):
+        for line, cells, _ in read_rows(path):
+            if {"height", "amount"} <= set(names := [cell.lower() for cell in cells]):
+                header = names
+            elif header is not None:
+                with located(f"line {line}"):
+                    if any(cells[len(header) :]):
+                        raise InputError("it has more cells than the header")
+                    row = Fields({name: cell for name, cell in zip(header, cells, strict=False) if cell})
+                    amount = check_integer("amount", row.get("amount", values.integer), 1)
+                    token = row.get("token", values.int64) if "token" in header else ZBC
+                    deposits[row.get("height", values.int64)].append(Deposit(token, amount))
+        if header is None:
+            raise InputError("it needs the columns height, token and amount")
+    return dict(deposits)

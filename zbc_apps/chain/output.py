@@ -13,12 +13,10 @@ from enum import Enum
 from pathlib import Path
 from typing import BinaryIO
 
-from zbc_apps.chain.source import Source, as_utf8
+from zbc_apps.chain.source import FilePath, Source, as_utf8
 from zbc_apps.chain.stream import read_file
 from zbc_apps.errors import InputError
 from zbc_apps.ledger.snapshot import MAGIC as SNAPSHOT_MAGIC
-
-FilePath = str | os.PathLike[str]
 
 _OPEN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 _LEVELDB_NAME = re.compile(r"\d+\.(log|ldb|sst)|MANIFEST-\d+")
@@ -126,8 +124,12 @@ def _kind_of(target: Path) -> Output:
         if _SECRET.match(start):
             return Output.SECRET
         first = next(read_file(str(target)), None)
-        keys = {str(key).lower() for key in first.value} if first and isinstance(first.value, dict) else set()
-        if keys >= {"genesis_hash", "pool"} or keys >= {"previous_hash", "producer_key"}:
+        keys = (
+            {str(key).lower().replace("_", "") for key in first.value}
+            if first and isinstance(first.value, dict)
+            else set()
+        )
+        if keys >= {"genesishash", "pool"} or keys >= {"previoushash", "producerkey"}:
             return Output.CHAIN
     return Output.REPORT
 

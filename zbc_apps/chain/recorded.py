@@ -1,6 +1,6 @@
 """Comparing a ledger with the events or payouts that a node recorded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
 from zbc_apps.chain.compare import first_difference
-from zbc_apps.chain.parsed import Record, located
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import read_file
-from zbc_apps.chain.values import Fields
+from zbc_apps.chain.stream import Record, read_file
+from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipt_types import Receipt
@@ -21,6 +20,8 @@ from zbc_apps.protocol.events import EventKind
 _KINDS = {kind.name.lower() for kind in EventKind}
 _SETTLEMENT_KINDS = {"drawn", "paid"}
 _EVENT_KEYS = ("height", "event", "app_id", "account", "token", "amount", "reason")
+_PAYOUT_KEYS = ("payout", "winnings", "paid", "owed")
+_KEYS = frozenset([*_EVENT_KEYS, *_PAYOUT_KEYS])
 _NEEDED_KEYS = {"deposit": ("amount",), "noop": ("app_id",), "deferred": ("app_id",)}
 
 
@@ -31,12 +32,20 @@ class Divergence(NamedTuple):
     receipt: Receipt | None
 
 
+class Coverage(NamedTuple):
+    compared: int
+    """How many of the file's records."""
+    not_compared: list[str]
+    """In words, such as `what was paid`."""
+
+
 class Recording:
     """A file of events, or of `{app_id, payout}` records. It is read through once here, to find faults early."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self._kinds: set[str] = set()
+        self._foreign_keys: set[str] = set()
         self._first_height: int | None = None
         for _, record in self._records():
             self._kinds.add(record.get("event", "payout"))
@@ -50,11 +59,15 @@ class Recording:
     def first_divergence(self, reader: Reader, start: int, heights: tuple[int, int] | None) -> Divergence | None:
         """Events are compared over `heights`; by default from `start`, or the file's first, to the tip."""
         if "payout" in self._kinds:
+            if heights:
+                raise InputError(f"--expect-heights chooses among events, and {self.path} records payouts")
             return next(filter(None, (_compare_payout(reader, *record) for record in self._records())), None)
-        first, last = heights or (min(start, start if self._first_height is None else self._first_height), None)
+        first, last = self._heights(start, heights)
         if reader.is_pruned and first < reader.first_height:
             cause = f"block {first}, which {self.path} is compared from unless --expect-heights says otherwise,"
             raise NotFound.pruned(cause, reader.first_height)
+        if last is not None and not any(first <= each.value["height"] <= last for each in self._records()):
+            raise InputError(f"{self.path} records no event from height {first} to {last}, so nothing can be compared")
         recorded = (each for each in self._records() if last is None or first <= each.value["height"] <= last)
         for record, replayed in zip_longest(recorded, self._replayed(reader, first, last)):
             if record is None:
@@ -64,6 +77,27 @@ class Recording:
             if difference := first_difference(record.value, replayed, "stated"):
                 return _divergence(reader, f"{record.place}: {difference}", record.value, replayed)
         return None
+
+    def coverage(self, reader: Reader, start: int, heights: tuple[int, int] | None) -> Coverage:
+        """What a comparison that found no divergence has confirmed, and what it has not."""
+        first, last = self._heights(start, heights)
+        compared, gaps = 0, Counter[str]()
+        for _, record in self._records():
+            if last is None or first <= record["height"] <= last:
+                compared += 1
+                gaps.update(_unstated(record))
+        missing = [f"{what}, in {times:,} record" + "s" * (times > 1) for what, times in gaps.items()]
+        if "payout" in self._kinds:
+            missing += ["the heights of draws and payments", "any bet that the file does not name"]
+        elif self._kinds <= _SETTLEMENT_KINDS:
+            missing.append(f"every event but {' and '.join(sorted(self._kinds))}")
+        if "payout" not in self._kinds and (first > reader.first_height or reader.is_pruned):
+            missing.append(f"the blocks below {first}")
+        if last is not None and last < reader.tip.height:
+            missing.append(f"the blocks above {last}")
+        if self._foreign_keys:
+            missing.append(f"the keys {quoted(sorted(self._foreign_keys))}")
+        return Coverage(compared, missing)
 
     def tally(self, reader: Reader, heights: tuple[int, int] | None) -> dict[str, dict[str, int]]:
         """By game: how many records were `compared`, and how many `differ`.
@@ -90,11 +124,15 @@ class Recording:
             tally[game]["differ"] += differs
         return dict(sorted(tally.items()))
 
+    def _heights(self, start: int, heights: tuple[int, int] | None) -> tuple[int, int | None]:
+        return heights or (min(start, start if self._first_height is None else self._first_height), None)
+
     def _records(self) -> Iterator[Record]:
         for place, value in read_file(self.path):
             with located(place):
-                fields = Fields(value)
+                fields = Fields.of_known(value, _KEYS)
                 record = _read_event(fields) if "event" in fields else _read_payout(fields)
+            self._foreign_keys.update(str(key) for key in fields.values if key not in record and key in fields)
             yield Record(place, record)
 
     def _replayed(self, reader: Reader, first: int, last: int | None) -> Iterator[Json]:
@@ -121,10 +159,20 @@ def _read_event(fields: Fields) -> Json:
 
 
 def _read_payout(fields: Fields) -> Json:
-    payout = {key: fields.get(key, _decimal) for key in ("payout", "winnings", "paid") if key in fields}
+    payout = {key: fields.get(key, _decimal) for key in _PAYOUT_KEYS if key in fields}
     if not payout:
         raise InputError("a record needs an event, or an app_id with its payout")
     return {"app_id": fields.get("app_id", _decimal)} | payout
+
+
+def _unstated(record: Json) -> list[str]:
+    """Any two of a bet's winnings, what was paid and what is owed give the third."""
+    if "event" in record:
+        expected = {"deposit": ["token"], "noop": ["account", "reason"]}.get(record["event"], ["account", "token"])
+        return [f"the {key}" for key in expected if key not in record]
+    stated = {"the winnings": {"payout", "winnings"}, "what was paid": {"paid"}, "what is owed": {"owed"}}
+    unstated = [what for what, keys in stated.items() if keys.isdisjoint(record)]
+    return [" and ".join(unstated)] if len(unstated) > 1 else []
 
 
 def _decimal(value: Any) -> str:
@@ -153,7 +201,8 @@ def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json
             raise
         return "the replay has no bet with this app id", None
     winnings = None if bet.status == "pending" else str(bet.winnings)
-    replayed = {"app_id": str(bet.app_id), "payout": winnings, "winnings": winnings, "paid": str(bet.paid)}
+    amounts = {"payout": winnings, "winnings": winnings, "paid": str(bet.paid), "owed": str(bet.owed)}
+    replayed = {"app_id": str(bet.app_id), **amounts}
     difference = first_difference(recorded, replayed, "stated")
     return (str(difference) if difference else None), replayed
 

@@ -1,69 +1,88 @@
-"""A file or standard input as chunks of bytes, unzipped if need be.
-
-An empty chunk means that a pipe has nothing more for now. Each stage passes it on, so that a
-reader can finish the work it holds before the next read waits.
-"""
+"""The one way to open an input: a file or standard input, unzipped if it is gzipped."""
 
 import codecs
+import gzip
 import json
 import os
 import select
 import stat
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
+from io import BufferedIOBase, BufferedReader
 from itertools import chain
-from typing import BinaryIO, Self
+from types import SimpleNamespace
+from typing import BinaryIO, Self, cast
 
 from zbc_apps.errors import InputError, LimitExceeded
 from zbc_apps.wire import limits
 
+FilePath = str | os.PathLike[str]
 Chunks = Iterator[bytes]
+"""An empty chunk means that a pipe has nothing more for now. Each stage passes it on, so that a reader can finish the
+work that it holds before the next read waits."""
 
-_CHUNK_SIZE = 2**20
+CHUNK_SIZE = 2**20
 _PAUSE_SECONDS = 0.02
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_WINDOW = zlib.MAX_WBITS | 16
-
-
-def open_stream(path: str | os.PathLike[str]) -> BinaryIO:
-    """`-` is standard input."""
-    try:
-        return open(os.dup(0) if path == "-" else path, "rb")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+_GZIP_START = b"\x1f"
 
 
 class Source:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
-        self._stream = open_stream(path)
-        self._descriptor = self._stream.fileno()
-        status = os.fstat(self._descriptor)
+        self._file = open_stream(path)
+        status = os.fstat(self._file.fileno())
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.position = 0
+        """How much of `size` has been read."""
+
+    def read(self, size: int) -> bytes:
+        """At most `size` bytes, and none only at the end."""
+        try:
+            return self._content.read1(size)
+        except EOFError:
+            raise InputError("the gzip data is cut short") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"the gzip data is damaged ({error})") from None
+        except OSError as error:
+            raise InputError(f"it cannot be read: {error.strerror}") from None
 
     def chunks(self) -> Chunks:
-        start, chunks = peek(self._read())
-        return _unzip(chunks) if start.startswith(_GZIP_MAGIC) else chunks
+        while True:
+            if self.size is None and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]:
+                yield b""
+            if not (chunk := self.read(CHUNK_SIZE)):
+                return
+            self.position = self.position + len(chunk) if self.size is None else self._file.tell()
+            yield chunk
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        self._stream.close()
+        self._file.close()
 
-    def _read(self) -> Chunks:
-        while True:
-            if self.size is None and not select.select([self._descriptor], [], [], _PAUSE_SECONDS)[0]:
-                yield b""
-            try:
-                chunk = os.read(self._descriptor, _CHUNK_SIZE)
-            except OSError as error:
-                raise InputError(f"it cannot be read: {error.strerror}") from None
-            if not chunk:
-                return
-            self.position += len(chunk)
-            yield chunk
+    @cached_property
+    def _content(self) -> BufferedIOBase:
+        file = self._file
+        if not file.peek().startswith(_GZIP_START):
+            return file
+        # On a pipe, gzip must not wait for a full buffer. Only its two magic bytes have to come whole.
+        eager = SimpleNamespace(read=lambda size: file.read1(size) if size > 2 else file.read(size))
+        return gzip.GzipFile(fileobj=eager, mode="rb")
+
+
+def open_input(path: FilePath) -> BinaryIO:
+    """For a reader that only calls `read`, as that of snapshots does."""
+    return cast(BinaryIO, Source(path))
+
+
+def open_stream(path: FilePath) -> BufferedReader:
+    """The bytes as they are stored. `-` is standard input."""
+    try:
+        return open(os.dup(0) if path == "-" else path, "rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_text(path: str, limit: int = limits.RECORD_BYTES) -> str:
@@ -94,31 +113,7 @@ def as_utf8(chunks: Chunks) -> Chunks:
         return
     decoder = codecs.getincrementaldecoder(encoding)()
     try:
-        for chunk in chunks:
-            yield decoder.decode(chunk).encode()
+        yield from (decoder.decode(chunk).encode() for chunk in chunks)
         decoder.decode(b"", final=True)
     except UnicodeError:
         raise InputError(f"it starts as {encoding} text, and is damaged or cut short") from None
-
-
-def _unzip(chunks: Chunks) -> Chunks:
-    """A chunk at a time, so that a bomb meets the record limit before it fills memory."""
-    member, unfinished = zlib.decompressobj(_GZIP_WINDOW), False
-    try:
-        for chunk in chunks:
-            if not chunk:
-                yield chunk
-            data = chunk
-            while data or unfinished:
-                text = member.decompress(data, _CHUNK_SIZE)
-                data, unfinished = member.unconsumed_tail, not member.eof
-                if text:
-                    yield text
-                if member.eof:
-                    data, member = member.unused_data.lstrip(b"\0"), zlib.decompressobj(_GZIP_WINDOW)
-                elif not text and not data:
-                    break
-    except zlib.error as error:
-        raise InputError(f"the gzip data is damaged ({error})") from None
-    if unfinished:
-        raise InputError("the gzip data is cut short")

@@ -4,20 +4,22 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from zbc_apps.chain.table_rows import MOST_CELLS, Row, is_about, table_too_large
+from zbc_apps.chain.stream import check_shape
 from zbc_apps.errors import InputError
 from zbc_apps.wire import limits
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_LONGEST_NAME = 200
 
 
-def json_rows(text: str, about: str, every_text: set[str] | None) -> Iterator[Row]:
+def json_rows(text: str, about: str, every_text: set[str] | None) -> Iterator[tuple[int, list[str]]]:
     try:
         documents = list(_json_documents(text))
-        items = list(enumerate(_longest_list(documents[0][1], about), 1)) if len(documents) == 1 else documents
-        records = [(line, dict(_flattened(item, ""))) for line, item in items]
+        items = enumerate(_longest_list(documents[0][1], about), 1) if len(documents) == 1 else documents
+        records = [(line, dict(islice(_flattened(item, ""), limits.TABLE_COLUMNS + 1))) for line, item in items if item]
         if every_text is not None:
             every_text.update(_texts([document for _, document in documents]))
     except json.JSONDecodeError as error:
@@ -25,11 +27,10 @@ def json_rows(text: str, about: str, every_text: set[str] | None) -> Iterator[Ro
     except RecursionError:
         raise limits.too_deep() from None
     keys = list({key: None for _, record in records for key in record})
-    if len(keys) * len(records) > MOST_CELLS:
-        raise table_too_large()
+    limits.check_table(rows=len(records), columns=len(keys), cells=len(keys) * len(records))
     if not all(key.isdigit() or not key for key in keys):
-        yield Row(0, keys)
-    yield from (Row(line, [record.get(key, "") for key in keys]) for line, record in records)
+        yield 0, keys
+    yield from ((line, [record.get(key, "") for key in keys]) for line, record in records)
 
 
 def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -39,6 +40,7 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
     while (start := end + len((gap.match(text, end) or [""])[0])) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         value, end = _DECODER.raw_decode(text, start)
+        check_shape(value)
         yield line, value
 
 
@@ -48,7 +50,7 @@ def _longest_list(document: Any, about: str) -> list[Any]:
     def rank(found: tuple[str, list[Any]]) -> tuple[bool, bool, int]:
         name, items = found
         has_records = bool(items) and isinstance(items[0], dict | list)
-        return has_records, has_records and is_about(name, about), len(items)
+        return has_records, has_records and bool(re.search(about, name, re.IGNORECASE)), len(items)
 
     return max(_lists_in(document, ""), key=rank, default=("", [document]))[1]
 
@@ -99,7 +101,7 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, str]]:
             value = _DECODER.decode(value)
     if isinstance(value, dict) or (isinstance(value, list) and not name):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flattened(each, f"{name}.{key}".lstrip("."))
+            yield from _flattened(each, f"{name[-_LONGEST_NAME:]}.{key}".lstrip("."))
     elif isinstance(value, list):
         yield name, " ".join(str(each) for each in value if not isinstance(each, dict | list))
     else:

@@ -9,40 +9,53 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from itertools import chain, islice, starmap
+from typing import Any, NamedTuple
 
-from zbc_apps.chain.source import Chunks, Source, as_utf8, peek
+from zbc_apps.chain.source import CHUNK_SIZE, Chunks, FilePath, Source, as_utf8, peek
 from zbc_apps.chain.table_json import json_rows
-from zbc_apps.chain.table_rows import INVISIBLE, LARGEST_DOCUMENT, MOST_CELLS, Row, table_too_large
-from zbc_apps.chain.table_xlsx import spreadsheet_rows
-from zbc_apps.errors import InputError
+from zbc_apps.errors import InputError, LimitExceeded
 from zbc_apps.wire import limits
+from zbc_apps.wire.text import INVISIBLE
 
 _PARTING_COMMA = re.compile(r"(?<![0-9]),(?! )|,(?![0-9 ])")
 _LINES_TO_SNIFF = 100
+_BYTES_TO_SNIFF = 4096
 # A terminal's colour codes and a chat's code fences count as space too.
-_ODD_SPACE = re.compile(r"[^\S\t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*$", re.MULTILINE)
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*$", re.MULTILINE)
 _NUMBER_WITH_COMMAS = re.compile(r"[#x\u00d7]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+,\d+) ?[x\u00d7]?", re.IGNORECASE)
 _SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},\d{3}(\.\d+)?[x\u00d7]?")
 _LOOSE_TIMES_SIGN = re.compile(r"(?<=[0-9]) [xX\u00d7](?![^\s,:])")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|$)|\{\s*$)')
 
 
-def read_rows(path: str, about: str = "", every_text: set[str] | None = None) -> Iterator[Row]:
+class Row(NamedTuple):
+    line: int
+    """In a JSON array or a spreadsheet, the row's number."""
+    cells: list[str]
+    is_spaced: bool = False
+    """Whether only spaces part its cells. A cell's position then says little, as an empty one leaves no trace."""
+
+
+def read_rows(path: FilePath, about: str = "", every_text: set[str] | None = None) -> Iterator[Row]:
     """Every row that has something in it. A JSON table's keys come first, as row 0.
 
-    Of several lists or sheets it takes the longest, preferring those whose name matches `about`. `every_text` is given
-    the cells of all of them.
+    Of several lists or visible sheets it takes the longest, preferring those whose name matches `about`. `every_text`
+    is given the cells of all of them.
     """
     with Source(path) as source:
         start, chunks = peek(source.chunks())
         if start == b"\xd0\xcf\x11\xe0":
             raise InputError("it is an old or protected Excel file; save it as .xlsx or CSV")
         if start == b"PK\x03\x04":
-            rows = spreadsheet_rows(_whole(chunks), about, every_text)
+            from zbc_apps.chain.table_xlsx import workbook_rows  # slow to load
+
+            rows: Iterator[Row] = starmap(Row, workbook_rows(_whole(chunks), about, every_text))
+        elif _is_json(content := _whole(_counted(as_utf8(chunks)))):
+            rows = starmap(Row, json_rows("".join(_texts([content])), about, every_text))
         else:
-            rows = _text_rows(_lines(chunks), about, every_text)
+            pieces = (content[at : at + CHUNK_SIZE] for at in range(0, len(content), CHUNK_SIZE))
+            rows = _text_rows(_lines(_texts(pieces), limits.TABLE_LINE))
         for row in rows:
             if every_text is not None:
                 every_text.update(row.cells)
@@ -50,7 +63,14 @@ def read_rows(path: str, about: str = "", every_text: set[str] | None = None) ->
                 yield row
 
 
-def split_line(number: int, line: str) -> Row:
+def read_dump(path: FilePath) -> Iterator[Row]:
+    """The same for a database's dump: delimited text of any length, which is streamed."""
+    with Source(path) as source:
+        rows = _text_rows(_lines(_texts(as_utf8(source.chunks())), limits.RECORD_BYTES))
+        yield from (row for row in rows if any(row.cells))
+
+
+def _split_line(number: int, line: str) -> Row:
     """One line of copied text, whose cells may be parted by any delimiter or only by spaces."""
     if delimiter := _delimiter_in(line):
         return Row(number, _trimmed(next(_csv([line.replace("\n", " ").replace("\r", " ")], delimiter), [])))
@@ -63,13 +83,12 @@ def evened(rows: Iterable[Row]) -> list[Row]:
 
     A row that still has too many cells is left so.
     """
-    split = [split_line(row.line, row.cells[0]) if _is_one_text(row) else row for row in rows]
+    split = [_split_line(row.line, row.cells[0]) if _is_one_text(row) else row for row in rows]
     delimited = [row for row in split if not row.is_spaced]
     headings = (row.cells for row in delimited[:_LINES_TO_SNIFF] if not any(cell[:1].isdigit() for cell in row.cells))
     usual = Counter(len(row.cells) for row in delimited).most_common(1)
     width = max([*map(len, headings), *(size for size, _ in usual)], default=0)
-    if width * len(split) > MOST_CELLS:
-        raise table_too_large()
+    limits.check_table(columns=max((len(row.cells) for row in split), default=0), cells=width * len(split))
     return [row if row.is_spaced else row._replace(cells=_fitted(row.cells, width)) for row in split]
 
 
@@ -86,26 +105,60 @@ def _fitted(cells: list[str], width: int) -> list[str]:
     return cells
 
 
-def _text_rows(lines: Iterator[str], about: str, every_text: set[str] | None) -> Iterator[Row]:
-    sample = list(islice(lines, _LINES_TO_SNIFF))
-    if _JSON_START.match("".join(sample)[:4096]):
-        return json_rows(_whole(line.encode() for line in chain(sample, lines)).decode(), about, every_text)
-    if delimiter := _sniff(sample):
-        return _delimited_rows(chain(sample, lines), delimiter)
-    return (split_line(number, line) for number, line in enumerate(chain(sample, lines), 1))
+def _whole(chunks: Chunks) -> bytes:
+    content = io.BytesIO()
+    for chunk in chunks:
+        limits.check_table(size=content.tell() + content.write(chunk))
+    return content.getvalue()
 
 
-def _lines(chunks: Chunks) -> Iterator[str]:
+def _counted(chunks: Chunks) -> Chunks:
+    """Counting marks is quick, so a table that is too large is refused before any of it is parsed."""
+    start, rows, cells = b"", 0, 0
+    for chunk in chunks:
+        start = (start + chunk)[:_BYTES_TO_SNIFF]
+        if _is_json(start):
+            rows += chunk.count(b"{") + chunk.count(b"[")
+            cells += chunk.count(b",")
+        else:
+            rows += chunk.count(b"\n") or chunk.count(b"\r")
+            cells += sum(map(chunk.count, b",;|\t")) or len(chunk.split())
+        limits.check_table(rows=rows, cells=cells)
+        yield chunk
+
+
+def _is_json(content: bytes) -> bool:
+    return bool(_JSON_START.match("".join(_texts([content[:_BYTES_TO_SNIFF]]))))
+
+
+def _texts(chunks: Iterable[bytes]) -> Iterator[str]:
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
-    unfinished: list[str] = []
-    for chunk in chain(as_utf8(chunks), [b"\n"]):
-        *whole, rest = _ODD_SPACE.sub(" ", INVISIBLE.sub("", decoder.decode(chunk))).split("\n")
-        for line in whole:
-            yield "".join([*unfinished, line, "\n"])
-            unfinished.clear()
-        unfinished.append(rest)
-        if sum(map(len, unfinished)) > LARGEST_DOCUMENT:
-            raise table_too_large()
+    return (_ODD_SPACE.sub(" ", INVISIBLE.sub("", decoder.decode(chunk))) for chunk in chain(chunks, [b"\n"]))
+
+
+def _lines(texts: Iterable[str], longest: int) -> Iterator[str]:
+    unfinished, spare_blanks = "", limits.TABLE_ROWS
+    for text in texts:
+        lines = text.split("\n")
+        lines[0] = unfinished + lines[0]
+        if max(map(len, lines)) > longest:
+            raise LimitExceeded(f"a line is over the limit of {longest:,} characters")
+        unfinished = lines.pop()
+        spare_blanks += len(lines) - 2 * sum(not line.strip(' ,;|\t"') for line in lines)
+        if spare_blanks < 0:
+            raise LimitExceeded(f"the blank lines are over the limit of {limits.TABLE_ROWS:,}")
+        yield from (f"{line}\n" for line in lines)
+
+
+def _text_rows(lines: Iterator[str]) -> Iterator[Row]:
+    sample = list(islice(lines, _LINES_TO_SNIFF))
+    delimiter, lines = _sniff(sample), chain(sample, lines)
+    spaced = (_split_line(number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+    for row in _delimited_rows(lines, delimiter) if delimiter else spaced:
+        if any(row.cells[limits.TABLE_COLUMNS :]):
+            limits.check_table(columns=len(row.cells))
+        del row.cells[limits.TABLE_COLUMNS :]
+        yield row
 
 
 def _sniff(sample: list[str]) -> str | None:
@@ -136,7 +189,8 @@ def _delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     reader, line = _csv(lines, delimiter), 1
     try:
         for cells in reader:
-            yield Row(line, _trimmed(cells))
+            if cells:
+                yield Row(line, _trimmed(cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line}: {error}; is a quotation mark left open?") from None
@@ -161,12 +215,3 @@ def _quote_numbers(line: str) -> str:
 
 def _trimmed(cells: Iterable[str]) -> list[str]:
     return [cell.strip() for cell in cells]
-
-
-def _whole(chunks: Iterable[bytes]) -> bytes:
-    content = bytearray()
-    for chunk in chunks:
-        content += chunk
-        if len(content) > LARGEST_DOCUMENT:
-            raise table_too_large()
-    return bytes(content)

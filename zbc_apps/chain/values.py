@@ -1,12 +1,11 @@
 """Typed values from a parsed record. Any spelling with one meaning is taken; the rest is refused by name."""
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-from zbc_apps.chain.parsed import Inexact
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.address import parse_stored_address
@@ -19,6 +18,24 @@ Convert = Callable[[Any], Value]
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,64}")
 _FRACTIONAL_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]*[.,]?[0-9]*([eE][+-]?[0-9]+)?")
+
+
+class Inexact(NamedTuple):
+    """A JSON number with a fraction or an exponent, kept as it was written."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Prefix any input error with where it happened."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}", code=error.code, height=error.height) from None
 
 
 def integer(value: Any) -> int:
@@ -127,6 +144,13 @@ class Fields:
             raise InputError(f"an object was expected, not {quoted(values)}")
         self.values: Mapping[Any, Any] = values
 
+    @classmethod
+    def of_known(cls, values: Any, known: Set[str]) -> Self:
+        """A known key is read in any case. A misspelt one is refused, since ignoring it would give a wrong result."""
+        if (fields := cls(values)).values.keys() <= known:
+            return fields
+        return cls(dict(zip(_read_keys(tuple(values), frozenset(known)), values.values(), strict=True)))
+
     def __contains__(self, key: str) -> bool:
         return self.values.get(key) is not None
 
@@ -137,6 +161,31 @@ class Fields:
 
     def optional(self, key: str, convert: Convert[Value]) -> Value | None:
         return self.get(key, convert) if key in self else None
+
+
+@lru_cache(maxsize=4)  # every block of a file has much the same keys
+def _read_keys(written: tuple[Any, ...], known: frozenset[str]) -> tuple[Any, ...]:
+    names, spellings = {_letters(name): name for name in sorted(known)}, list(map(_letters, written))
+    keys = tuple(map(names.get, spellings, written))
+    for letters, name in names.items():
+        if (times := keys.count(name)) > 1:
+            raise InputError(f"{name} is given twice, under different spellings")
+        for key, spelling in () if times else zip(keys, spellings, strict=True):
+            if key not in known and _is_a_letter_away(spelling, letters):
+                raise InputError(f"{quoted(key)} looks like a misspelling of {name}; correct it or remove it")
+    return keys
+
+
+def _letters(key: object) -> str:
+    """The same for `previous_hash`, `previousHash` and `Previous Hash`."""
+    return re.sub("[-_ ]", "", tidy(key.decode("latin-1") if isinstance(key, bytes) else str(key))).lower()
+
+
+def _is_a_letter_away(left: str, right: str) -> bool:
+    """One letter is added, dropped or changed, or two neighbours are swapped."""
+    while left and left[:1] == right[:1]:
+        left, right = left[1:], right[1:]
+    return right in (left[1:], right[:1] + left, right[:1] + left[1:], left[1::-1] + left[2:])
 
 
 def _within(place: str, convert: Convert[Value], value: Any) -> Value:

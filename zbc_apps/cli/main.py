@@ -13,13 +13,13 @@ from collections.abc import Sequence
 import click
 
 from zbc_apps.cli.output import Report, discard_stream, show
-from zbc_apps.errors import AppsError, InputError
+from zbc_apps.errors import AppsError, InputError, without_keys
 
 # The summaries live here so that `--help` loads none of the commands.
 COMMANDS = {
     "replay": ("replay", "Apply a chain file to a ledger."),
     "generate": ("chains", "Write a signed devnet chain."),
-    "import": ("importing", "Turn a node's tables into a chain file."),
+    "import": ("chains", "Turn a node's tables into a chain file."),
     "export": ("chains", "Write a ledger's blocks as a chain file."),
     "rollback": ("ledger", "Undo the blocks above a height."),
     "prune": ("ledger", "Drop a ledger's old history."),
@@ -102,34 +102,33 @@ def run(arguments: Sequence[str]) -> int:
 
 def _run_command(arguments: list[str]) -> int:
     """Click's own `main` is not used, as it turns a closed pipe into exit code 1."""
-    as_json = "--json" in arguments
     if "_ZBC_APPS_COMPLETE" in os.environ:
         commands.main(arguments, "zbc-apps")  # shell completion, which exits
     try:
         _refuse_repeated_options(commands, arguments)
-        with commands.make_context("zbc-apps", arguments, obj=as_json) as context:
+        with commands.make_context("zbc-apps", list(arguments), obj="--json" in arguments) as context:
             commands.invoke(context)
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except BrokenPipeError:
         raise
     except (click.Abort, KeyboardInterrupt):
-        return _fail(AppsError("interrupted; whatever was committed is kept"), as_json, _INTERRUPTED)
+        return _fail(AppsError("interrupted; whatever was committed is kept"), arguments, _INTERRUPTED)
     except click.exceptions.NoArgsIsHelpError as error:
-        if as_json:
-            return _fail(InputError("a command is needed; see --help"), as_json)
+        if "--json" in arguments:
+            return _fail(InputError("a command is needed; see --help"), arguments)
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        return _fail(InputError(f"{error.format_message()} See --help."), as_json)
+        return _fail(InputError(f"{error.format_message()} See --help."), arguments)
     except AppsError as error:
-        return _fail(error, as_json)
+        return _fail(error, arguments)
     except Exception as error:
         if os.environ.get("ZBC_APPS_DEBUG"):
             raise
         is_the_systems = isinstance(error, OSError) or _OUT_OF_FILES in str(error)
         hint = "" if is_the_systems else ". This is a bug or a damaged ledger; ZBC_APPS_DEBUG=1 shows where"
-        return _fail(AppsError(f"{type(error).__name__}: {error}{hint}"), as_json)
+        return _fail(AppsError(f"{type(error).__name__}: {error}{hint}"), arguments)
     return 0
 
 
@@ -157,8 +156,9 @@ def _replace_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
 
 
-def _fail(error: AppsError, as_json: bool, exit_code: int | None = None) -> int:
+def _fail(error: AppsError, arguments: list[str], exit_code: int | None = None) -> int:
+    error.args = (without_keys(str(error), " ".join(arguments)),)
     if _OUT_OF_FILES in str(error) and "ulimit" not in str(error):
         limit = os.sysconf("SC_OPEN_MAX")
         error.args = (f"{error}. The limit on open files is {limit:,}; raise it with `ulimit -n`",)
-    return show(Report({}, [], error), as_json, exit_code)
+    return show(Report({}, [], error), "--json" in arguments, exit_code)

@@ -38,7 +38,7 @@ def _directory(value: str) -> str:
 
 
 def _account(value: str) -> bytes:
-    return parse_address(tidy(value).removeprefix("'"), check_case=True)
+    return parse_address(tidy(value).removeprefix("'"))
 
 
 def _bet_reference(value: str) -> int | bytes:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import msgpack
+
 from zbc_apps.errors import LimitExceeded
 
 BLOCK_ITEMS = 10_000
@@ -14,6 +16,20 @@ RECORD_BYTES = 32 * 1024 * 1024
 RECORD_VALUES = 1_000_000
 """Values in one record: 32 MiB of `{},` would take 700 MB once parsed."""
 NESTING = 32
+TABLE_BYTES = 128 * 1024 * 1024
+"""A person's table, after decompression. It is held whole."""
+TABLE_ROWS = 2_000_000
+TABLE_COLUMNS = 1_000
+TABLE_CELLS = 10_000_000
+TABLE_LINE = 128 * 1024
+
+_ARRAYS = {*range(0x90, 0xA0), 0xDC, 0xDD}
+MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
+"""The bytes that a map can start with."""
+
+
+class _TooDeep(LimitExceeded):
+    """The one limit that nothing lifts."""
 
 
 class Limits(NamedTuple):
@@ -37,8 +53,12 @@ def liftable() -> Iterator[None]:
     """Add to a refusal how the limit can be lifted."""
     try:
         yield
+    except _TooDeep:
+        raise
     except LimitExceeded as error:
-        advice = "If you trust the file, lift the limits on size with --no-limits (in Python, limits=False)"
+        advice = (
+            "If you trust the file, give --no-limits to replay, export or snapshot import (in Python, limits=False)"
+        )
         raise LimitExceeded(f"{error}. {advice}", height=error.height) from None
 
 
@@ -47,12 +67,44 @@ def check_bet_size(transaction: bytes) -> None:
         raise LimitExceeded(f"a solo bet of {len(transaction):,} bytes is over the limit of 256 KiB")
 
 
+def check_packed(packed: bytes | bytearray, limits: Limits) -> None:
+    """Measure msgpack, since parsing can take a hundred times its size. Anything malformed is left to the parser."""
+    if len(packed) > limits.record_bytes:
+        raise too_large()
+    reader = msgpack.Unpacker(max_buffer_size=len(packed) + 1, read_size=1)
+    reader.feed(packed)
+    unread, values = [1], 1  # `unread` counts the values left at each level
+    try:
+        while unread:
+            unread[-1] -= 1
+            if (start := packed[reader.tell()]) in _ARRAYS or start in MAPS:
+                size = reader.read_array_header() if start in _ARRAYS else 2 * reader.read_map_header()
+                if (values := values + size) > limits.record_values:
+                    raise too_many()
+                if len(unread) > NESTING:
+                    raise too_deep()
+                unread.append(size)
+            else:
+                reader.skip()
+            while unread and not unread[-1]:
+                unread.pop()
+    except (IndexError, ValueError, msgpack.OutOfData):
+        return
+
+
+def check_table(size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
+    limits = {"bytes": TABLE_BYTES, "rows": TABLE_ROWS, "columns": TABLE_COLUMNS, "cells": TABLE_CELLS}
+    for found, (unit, most) in zip((size, rows, columns, cells), limits.items(), strict=True):
+        if found > most:
+            raise LimitExceeded(f"the table is over the limit of {most:,} {unit}; split it up")
+
+
 def too_large() -> LimitExceeded:
     return LimitExceeded("the record is over the limit of 32 MiB, or is never closed")
 
 
 def too_deep() -> LimitExceeded:
-    return LimitExceeded(f"the record is nested over the limit of {NESTING} levels")
+    return _TooDeep(f"the record is nested over the limit of {NESTING} levels")
 
 
 def too_many() -> LimitExceeded:

@@ -1,0 +1,83 @@
+"""People's tables: workbooks, and the limits on every form."""
+
+import gzip
+import io
+import re
+import resource
+import zipfile
+
+import openpyxl
+import pytest
+
+from tests.commands import finish
+from zbc_apps import InputError
+from zbc_apps.chain.tables import read_rows
+
+
+def cells(path):
+    return [row.cells for row in read_rows(path)]
+
+
+def saved(workbook, tmp_path):
+    workbook.save(tmp_path / "table.xlsx")
+    return tmp_path / "table.xlsx"
+
+
+def test_a_far_cell_adds_one_column_and_near_ones_keep_their_places(tmp_path):
+    workbook = openpyxl.Workbook()
+    for name in ("B1", "D1", "XFD1", "XFD1000000"):
+        workbook.active[name] = name
+    assert cells(saved(workbook, tmp_path)) == [["", "B1", "", "D1", "XFD1"], ["", "", "", "", "XFD1000000"]]
+
+
+def test_a_hidden_sheet_is_not_read(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["shown"])
+    hidden = workbook.create_sheet()
+    hidden.sheet_state = "hidden"
+    for number in range(5):
+        hidden.append([number])
+    assert cells(saved(workbook, tmp_path)) == [["shown"]]
+
+
+@pytest.mark.parametrize(
+    ("stored", "text"), [("><f>A1/100</f><v>2.86</v>", "2.86"), (' t="str"><f>""</f><v></v>', None)]
+)
+def test_a_formula_is_read_only_with_its_stored_value(tmp_path, stored, text):
+    workbook = openpyxl.Workbook()
+    workbook.active.append([286, "=A1/100"])
+    with pytest.raises(InputError, match="row 1 has a formula with no stored value"):
+        cells(path := saved(workbook, tmp_path))
+    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(b"><f>.*?(?=</c>)", stored.encode(), old.read(name)))
+    assert cells(path) == [["286", text] if text else ["286"]]
+
+
+def repeated(start, filler):
+    return gzip.compress(start) + gzip.compress(filler * (2**20 // len(filler))) * 140
+
+
+BOMBS = {
+    "empty objects": (lambda: repeated(b'{"a":[', b"{},"), "2,000,000 rows"),
+    "numbers": (lambda: repeated(b'{"a":[', b"12,"), "10,000,000 cells"),
+    "newlines": (lambda: repeated(b"", b"\n"), "2,000,000 rows"),
+    "words": (lambda: repeated(b"", b"ab " * 99 + b"\n"), "10,000,000 cells"),
+    "one word": (lambda: repeated(b"", b"a"), "134,217,728 bytes"),
+    "a long line": (lambda: b"a " * 100_000, "131,072 characters"),
+    "columns": (lambda: (b"1," * 20_000 + b"1\n") * 5, "1,000 columns"),
+    "keys": (lambda: b"[%s]" % b",".join(b'{"k%d": 1}' % number for number in range(20_000)), "1,000 columns"),
+    "nesting": (lambda: b"[" * 40 + b"]" * 40, "32 levels"),
+}
+
+
+@pytest.mark.parametrize("bomb", BOMBS)
+def test_the_limits_hold_under_a_cap_on_memory_and_time(tmp_path, bomb):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
+        resource.setrlimit(resource.RLIMIT_CPU, (8, 8))
+
+    make, limit = BOMBS[bomb]
+    (tmp_path / "bomb").write_bytes(make())
+    output = finish("fair", "crash", tmp_path / "bomb", "--scheme", "bustabit", preexec_fn=cap)
+    assert (output.status, f"limit of {limit}" in output.err, "--no-limits" in output.err) == (2, True, False)
