@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 
 from tests.commands import start
 from zbc_apps.node.devnet import TEST_ACCOUNTS
+from zbc_apps.node.directory import open_devnet
 from zbc_apps.node.serving import listening
 from zbc_apps.node.serving import serving as serve_node
 from zbc_apps.tools import sign_bet, transaction_payload
@@ -77,3 +78,11 @@ def in_process(node):
     """The same web server, on a node that the test holds."""
     with listening("127.0.0.1", 0, ()) as listener, serve_node(node, listener, threading.Event()):
         yield Client(listener.url)
+
+
+@contextmanager
+def paused(db, genesis=None, loss_limit=None):
+    """A devnet in this process, which makes a block only when it is told to."""
+    with open_devnet(db, genesis, loss_limit) as node, in_process(node) as client:
+        client.node = node
+        yield client

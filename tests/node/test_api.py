@@ -2,14 +2,18 @@ import json
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
+from urllib.parse import quote
 
+import httpx
 import pytest
+from hypothesis import settings
 
 from benchmarks.load import run_load
 from tests.commands import dump, write_lines
 from tests.kit import ALICE, bet, genesis
-from tests.node.devnet import serving
+from tests.node.devnet import paused, serving
 from zbc_apps import ZBC, LedgerBusy
 from zbc_apps.chain.chain_records import genesis_record
 from zbc_apps.node import mempool
@@ -156,14 +160,33 @@ def test_concurrent_clients_bets_are_each_drawn_once_and_paid(tmp_path):
     assert run_load(tmp_path, clients=10, bets=200, block_time=0.1).drawn == 200
 
 
-def test_no_request_gives_a_500(devnet, tmp_path):
+def test_no_odd_value_in_an_otherwise_good_request_gives_a_500(tmp_path):
+    """Random requests mostly fail at their first field, so each field is tried alone."""
+    texts = "", "\x00", "é" * 70, "-1", str(2**63 - 1), str(-(2**63)), str(2**63), "1e9", "0" * 64, "9999-12-31"
+    with paused(tmp_path) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
+        server.post(payload := server.payload())
+        for _ in range(3):
+            server.node.produce_block()
+        replies = []
+        for path, operations in server.get("openapi.json")["paths"].items():
+            for field, text in product(operations.get("get", {}).get("parameters", []), texts):
+                name, good = field["name"], {"bet": "slots"} if path.endswith("quote") else {}
+                given = good | {name: text} if field["in"] == "query" else None
+                replies.append(client.get(path.replace(f"{{{name}}}", quote(text)), params=given))
+        for key in [*payload, "escrow", "expiry", "survival", "message_hex", "transaction_bytes"]:
+            for value in [*texts, None, [], {}, True, 1.5, 1, 3, "\ud800"]:
+                replies.append(client.post("/api/v1/transactions", content=json.dumps(payload | {key: value})))
+        replies += [client.post("/api/v1/check", params={"now": text}, json=payload) for text in texts]
+        replies += [client.post("/api/v1/faucet", json={"address": text}) for text in texts]
+    assert [reply.request for reply in replies if reply.status_code >= 500] == []
+    assert {reply.status_code for reply in replies} >= {200, 202, 400, 404}
+
+
+def test_replies_to_random_requests_fit_the_openapi_document(devnet, tmp_path):
     devnet.settled(devnet.post(devnet.payload(signer=TEST_ACCOUNTS[2]))["transaction_hash"])
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{devnet.url}/api/v1/openapi.json"]
-    done = subprocess.run(
-        [*command, "--checks", checks, "--max-examples", "30", "--seed", "1"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    examples = settings().max_examples // 20
+    command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", str(examples), "--seed", "1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -2,12 +2,13 @@
 
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from starlette.testclient import TestClient
 
-from tests.kit import NOW, Chain, bet
-from tests.node.devnet import in_process, serving
+from tests.kit import NOW, Chain, bet, genesis
+from tests.node.devnet import in_process, paused
 from zbc_apps import InvalidBlock, Module
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
@@ -37,8 +38,10 @@ def test_an_old_tip_is_reported_until_a_block_comes(chain):
 
 
 def test_a_devnet_is_healthy_between_its_blocks(tmp_path):
-    with serving(tmp_path, block_time=3600) as node:
-        assert node.get("health") == {"success": True, "causes": {}}
+    with paused(tmp_path, replace(genesis(), timestamp=int(time.time()) - 3000)) as server:
+        assert (list(server.get("health", 503)["causes"]), server.get("node/info")["synced"]) == (["stale_tip"], True)
+        server.node.block_time = 3600
+        assert server.get("health") == {"success": True, "causes": {}}
 
 
 @pytest.mark.skipif(not hasattr(Module, "troubles"), reason="the module reports no troubles")

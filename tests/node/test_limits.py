@@ -1,5 +1,6 @@
 """No client stops a node: long queries are counted, and end with their client or with the server."""
 
+import asyncio
 import http.client
 import itertools
 import socket
@@ -10,11 +11,12 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.kit import Chain, bet
-from tests.node.devnet import in_process
+from tests.node.devnet import in_process, paused
 from zbc_apps import Reader, StorageError
 from zbc_apps.host.history import History
 from zbc_apps.node import serving, streaming
 from zbc_apps.node.view import Node
+from zbc_apps.server import explorer
 
 STREAMS = ["snapshot", "bets.jsonl", "chain"]
 SUMS = ["stats", "fairness", "snapshot/digest"]
@@ -138,3 +140,38 @@ def test_a_stream_that_fails_halfway_does_not_look_complete(endless, path, versi
     with in_process(endless.node) as server, asking(server, path, version) as client:  # noqa: SIM117
         with pytest.raises(ConnectionResetError), reply_to(client) as reply:
             reply.read()
+
+
+def mounted_stream(endless, send):
+    """As a host's own web server would ask for it, which closes nothing by itself."""
+    unread = [{"type": "http.request"}]
+    request = {"method": "GET", "path": "/api/v1/snapshot", "query_string": b"", "headers": [(b"host", b"localhost")]}
+
+    async def receive():
+        return unread.pop() if unread else await asyncio.Future()
+
+    asyncio.run(explorer(endless.chain.module)({"type": "http", "http_version": "1.0", **request}, receive, send))
+
+
+def test_a_mounted_explorer_gives_up_on_a_stalled_stream(endless, monkeypatch):
+    async def send(message):
+        if message["type"] == "http.response.body":
+            await asyncio.Future()
+
+    monkeypatch.setattr(streaming, "_SECONDS_FOR_A_CHUNK", 0.05)
+    with pytest.raises(TimeoutError):
+        mounted_stream(endless, send)
+    assert endless.readers == set()
+
+
+def test_a_mounted_explorer_says_where_a_stream_broke_off(endless):
+    endless.most, sent = 300, asyncio.LifoQueue()
+    with pytest.raises(RuntimeError, match="response already started"):
+        mounted_stream(endless, sent.put)
+    assert b"broke off" in sent.get_nowait()["body"]
+
+
+def test_a_mempool_that_cannot_be_written_is_a_503(tmp_path):
+    with paused(tmp_path) as server:
+        server.node.mempool._database.execute("PRAGMA query_only = ON")
+        assert "mempool" in server.post(server.payload(), 503)["error"]

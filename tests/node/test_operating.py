@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import resource
+import shutil
 import socket
 import socketserver
 import subprocess
@@ -31,7 +32,7 @@ def ledger(indebted):
 @pytest.fixture(scope="module")
 def replica(indebted, tmp_path_factory):
     directory = tmp_path_factory.mktemp("replica") / "db"
-    finish("replay", indebted, "--db", directory)
+    shutil.copytree(indebted.parent / "db", directory)
     with serving(directory, "--read-only") as node:
         yield node
 

@@ -3,17 +3,16 @@
 import html
 import json
 import re
+import shutil
 import socket
 from urllib.parse import quote, urlencode
 
 import pytest
 
 from tests.chain.test_receipts import changed, names, one_digit_changes
-from tests.commands import finish, write_lines
 from tests.kit import ALICE, BOB, FEE, RIVAL, Chain, app_id, bet, genesis
-from tests.node.devnet import in_process, serving
+from tests.node.devnet import in_process, paused
 from zbc_apps import ZBC, Module
-from zbc_apps.chain.chain_records import genesis_record
 from zbc_apps.host.bets import BetFilter
 from zbc_apps.node import paging
 from zbc_apps.node.rendering import caption
@@ -25,8 +24,8 @@ from zbc_apps.wire.amounts import COIN
 @pytest.fixture(scope="module")
 def busy(indebted, tmp_path_factory):
     directory = tmp_path_factory.mktemp("busy") / "db"
-    finish("replay", indebted, "--db", directory)
-    with serving(directory, "--read-only") as node:
+    shutil.copytree(indebted.parent / "db", directory)
+    with Module(directory) as module, in_process(Node(module)) as node:
         yield node
 
 
@@ -38,7 +37,7 @@ def text_of(node, path, form=None, status=200):
 
 def test_a_post_that_is_cut_off_places_nothing(tmp_path):
     body = b"account=0&bet=coin+heads&stake=125&plays=10"
-    with serving(tmp_path, block_time=3600) as node:
+    with paused(tmp_path) as node:
         for framing in (b"Content-Length: %d\r\n\r\n" % len(body), b"Transfer-Encoding: chunked\r\n\r\n21\r\n"):
             with socket.create_connection(("127.0.0.1", node.port)) as client:
                 client.sendall(b"POST /place HTTP/1.1\r\nHost: localhost\r\n" + framing + body[:33])
@@ -49,7 +48,7 @@ def test_a_post_that_is_cut_off_places_nothing(tmp_path):
 
 
 def test_a_repeated_faucet_post_pays_once(tmp_path):
-    with serving(tmp_path, block_time=3600) as node:
+    with paused(tmp_path) as node:
         stamp = re.search(r'name="stamp" value="(.*?)"', node.request("GET", "/faucet")[1])[1]
         for _ in range(2):
             text_of(node, "/faucet", {"address": format_address(BOB.account), "stamp": stamp}, 303)
@@ -57,7 +56,7 @@ def test_a_repeated_faucet_post_pays_once(tmp_path):
 
 
 def test_a_refused_stake_is_explained_in_zbc_and_the_form_is_kept(tmp_path):
-    with serving(tmp_path, "--loss-limit", 100, block_time=3600) as node:
+    with paused(tmp_path, loss_limit=100) as node:
         for stake, words in (
             ("9999999", "The most that this bet may stake now is 10,204.08"),
             ("20000", "past its loss limit"),
@@ -71,16 +70,14 @@ def test_a_refused_stake_is_explained_in_zbc_and_the_form_is_kept(tmp_path):
 
 
 def test_pending_and_dropped_pages_say_which_bet(tmp_path):
-    chain = write_lines(tmp_path / "chain", [genesis_record(genesis(balances={ALICE.account: {ZBC: 3 * COIN}}))])
-    with serving(tmp_path / "db", "--genesis", chain, block_time=3600) as node:
+    with paused(tmp_path, genesis(balances={ALICE.account: {ZBC: 3 * COIN}})) as node:
         keys = [
             node.post(node.payload(f"coin {side}", 2 * COIN, ALICE))["transaction_hash"] for side in ("heads", "tails")
         ]
         ids = [int.from_bytes(bytes.fromhex(key)[:8], "little", signed=True) for key in keys]
         assert re.search("Coin heads pending.* stake of 2.00 ZBC", text_of(node, f"/bets/{ids[0]}"))
         assert 'role="search"' not in node.request("GET", f"/bets/{keys[0]}")[1]
-    with serving(tmp_path / "db") as node:
-        node.settled(keys[0])
+        node.node.produce_block()
         assert re.search("Coin tails dropped.* the fee of 0.025 ZBC", text_of(node, f"/bets/{ids[1]}"))
 
 
@@ -88,8 +85,7 @@ def test_an_account_opens_with_its_net_which_leaves_out_stakes_that_never_moved(
     chain = Chain(genesis(envelope="none"), tmp_path)
     chain.add(chain.lucky(), bet(stake=500 * COIN))
     chain.idle()
-    chain.module.close()
-    with serving(tmp_path, "--read-only") as node:
+    with chain.module, in_process(Node(chain.module)) as node:
         page = text_of(node, f"/accounts/{format_address(ALICE.account)}")
         assert f"Account Up by {format_amount(98 * 10**6 - 2 * FEE)} after 1 drawn bet" in page
         assert ("Staked 1.00 ZBC Won 1.98 ZBC Fees 0.05 ZBC" in page, "500.00" in page) == (True, False)

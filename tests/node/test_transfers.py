@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands import PROJECT, unpack
 from tests.kit import ALICE, BOB, FEE, genesis
-from tests.node.devnet import serving
+from tests.node.devnet import paused, serving
 from zbc_apps import ZBC, InputError, Module
 from zbc_apps.node.devnet import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.node.directory import open_devnet
@@ -89,7 +89,7 @@ def test_a_bad_transfer_is_refused_in_zoobcs_words(devnet):
 
 
 def test_zoobcs_other_routes_and_fields_are_answered(tmp_path):
-    with serving(tmp_path, block_time=3600) as node:
+    with paused(tmp_path) as node:
         keys = [node.post(node.payload(stake=COIN + number))["transaction_hash"] for number in range(2)]
         status = node.get(f"transactions/{keys[1]}/status")
         assert (status["mempool_position"], status["mempool_size"], bool(status["description"])) == (2, 2, True)
@@ -142,15 +142,17 @@ def test_a_devnet_of_the_first_release_carries_on_with_its_balances(ask, monkeyp
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
             patch.setattr(Module, "hand_over_balances", lambda _: 1 / 0)
             open_devnet(tmp_path, None).__enter__()
-    with serving(tmp_path, block_time=3600) as node:
+    with paused(tmp_path) as node:
         assert node.get("blocks/latest")["root"] == expected["root"]
         assert {address: node.get(f"accounts/{address}")["balance"] for address in expected["balances"]} == expected[
             "balances"
         ]
         assert node.get(f"transactions/{expected['waiting']}/status")["status"] == "mempool"
         assert "Insufficient balance" in node.request("GET", f"/bets/{expected['dropped']}")[1]
-    with serving(tmp_path) as node:
-        confirmed(node, node.post(transaction_payload(transfer(node.genesis_hash, BOB, timestamp=node.now()))))
+    with paused(tmp_path) as node:
+        reply = node.post(transaction_payload(transfer(node.genesis_hash, BOB, timestamp=node.now())))
+        node.node.produce_block()
+        confirmed(node, reply)
         assert ask("audit", "--api", node.url)["mismatches"] == []
 
 

@@ -17,10 +17,6 @@ from zbc_apps.errors import InputError
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.interop.pipe import Pipe
-from zbc_apps.node.devnet import TEST_ACCOUNTS, TEST_KEYS, Devnet
-from zbc_apps.node.directory import LOSS_LIMIT, open_devnet, open_with_bank
-from zbc_apps.node.view import Node
-from zbc_apps.wire.address import format_address
 
 
 @click.command()
@@ -48,7 +44,7 @@ def address_options(command: Command) -> Command:
     "--loss-limit",
     type=click.IntRange(0, 10_000),
     metavar="BASIS_POINTS",
-    help=f"The most that a new devnet's pool can lose in a period; by default {LOSS_LIMIT}, a fifth. 0 is no limit.",
+    help="The most that a new devnet's pool can lose in a period; by default 2000, a fifth. 0 is no limit.",
 )
 def serve(
     db: Location,
@@ -68,7 +64,10 @@ def serve(
     if not (read_only or isinstance(db, str)):
         raise InputError("a host's database can only be explored: --prefix goes with --read-only")
     with needing_the_server():
+        from zbc_apps.node.devnet import Devnet, banner
+        from zbc_apps.node.directory import open_devnet, open_with_bank
         from zbc_apps.node.serving import listening, serving
+        from zbc_apps.node.view import Node
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
@@ -82,26 +81,11 @@ def serve(
             node.block_time = block_time
         stack.enter_context(serving(node, listener, stop))
         if isinstance(node, Devnet):
-            print(_banner(node, listener.url), flush=True)
+            print(banner(node, listener.url), flush=True)
             node.produce_blocks(stop)
         else:
             print(f"Exploring a ledger, read-only, on {listener.url}", flush=True)
             stop.wait()
-
-
-def _banner(node: Devnet, url: str) -> str:
-    genesis_hash, height = node.module.genesis.genesis_hash, node.module.tip.height
-    lines = [
-        f"A one-process devnet with play money is on {url}",
-        f"Genesis {genesis_hash.hex()}, height {height}, a block every {node.block_time:g} s",
-    ]
-    funded = [
-        f"{format_address(signer.account)}  ZBC_KEY={key.hex()}"
-        for signer, key in zip(TEST_ACCOUNTS, TEST_KEYS, strict=True)
-        if node.balances(signer.account) != {}
-    ]
-    heading = "Test accounts (their keys are public):" if funded else "This genesis funds none of the test accounts."
-    return "\n".join([*lines, heading, *funded])
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from zbc_apps.analysis.bookkeeper import Bookkeeper
 from zbc_apps.errors import AppsError, LedgerBusy, LimitExceeded, NotFound, StorageError
 from zbc_apps.host.module import Module
 from zbc_apps.node import betting_pages, node_routes, pages, query_routes
+from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.guard import Guard, error_response
 from zbc_apps.node.inputs import ReadOnly, TheNode
 from zbc_apps.node.rendering import render
@@ -27,20 +27,21 @@ def explorer(module: Module, *, hosts: Iterable[str] = ()) -> ASGIApp:
 
     It can be mounted under any path. It answers to the loopback names, and to those in `hosts`.
     """
-    node = Node(module)
-    return create_app(node, Bookkeeper(module, node.give_way), [hosts] if isinstance(hosts, str) else hosts)
+    return create_app(Node(module), [hosts] if isinstance(hosts, str) else hosts)
 
 
-def create_app(node: Node, bookkeeper: Bookkeeper, hosts: Iterable[str]) -> ASGIApp:
+def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
     # FastAPI's own documentation pages load scripts from elsewhere, so they are off.
     app = FastAPI(
         title="zbc-apps", version=node_routes.VERSION, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
     )
-    app.state.node, app.state.bookkeeper = node, bookkeeper
+    app.state.node = node
     app.include_router(node_routes.router)
     app.include_router(query_routes.router, dependencies=[Depends(_refuse_to_advise_if_halted)])
     for router in (node_routes.metrics_router, pages.router, betting_pages.router):
         app.include_router(router, include_in_schema=False)
+    if isinstance(node, Devnet):
+        app.include_router(betting_pages.devnet_router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("zbc_apps.node", "static")]))
 
     @app.exception_handler(AppsError)

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.chain.signing import sign_bet
 from zbc_apps.errors import AppsError, InputError, NotFound
 from zbc_apps.node.devnet import FAUCET_AMOUNT, TEST_ACCOUNTS, Devnet
-from zbc_apps.node.inputs import Form, TheNode, read_address, read_integer
+from zbc_apps.node.inputs import Form, TheDevnet, TheNode, read_address, read_integer
 from zbc_apps.node.pages import pools_in_order
 from zbc_apps.node.rendering import redirect, render
 from zbc_apps.node.view import Node
@@ -21,17 +21,8 @@ from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
 _MOST_ROWS = 100
 _MOST_POOLS_OFFERED = 20
 
-router = APIRouter()
+router, devnet_router = APIRouter(), APIRouter()
 _bet_names = cache(bet_names)
-
-
-async def _devnet(node: TheNode) -> Devnet:
-    if not isinstance(node, Devnet):
-        raise NotFound("This explorer is read-only, so it places no bets and has no faucet.")
-    return node
-
-
-ForBetting = Annotated[Devnet, Depends(_devnet)]
 
 
 @router.get("/odds")
@@ -62,13 +53,13 @@ def _game_of(node: Node, bet: str) -> str | None:
     return next((game for game in node.rules.games.values() if bet in _bet_names()[game]), None)
 
 
-@router.get("/place")
-def place_form(request: Request, node: ForBetting) -> Response:
+@devnet_router.get("/place")
+def place_form(request: Request, node: TheDevnet) -> Response:
     return _place_page(request, node, request.query_params, None)
 
 
-@router.post("/place")
-def place(request: Request, node: ForBetting, form: Form) -> Response:
+@devnet_router.post("/place")
+def place(request: Request, node: TheDevnet, form: Form) -> Response:
     try:
         signer = {str(number): each for number, each in enumerate(TEST_ACCOUNTS)}.get(form.get("account", ""))
         if signer is None:
@@ -129,13 +120,13 @@ def _offer(node: Node, bet: str) -> dict[str, Any]:
     }
 
 
-@router.get("/faucet")
-def faucet_form(request: Request, node: ForBetting) -> Response:
+@devnet_router.get("/faucet")
+def faucet_form(request: Request, node: TheDevnet) -> Response:
     return _faucet_page(request, node, request.query_params, None)
 
 
-@router.post("/faucet")
-def faucet(request: Request, node: ForBetting, form: Form) -> Response:
+@devnet_router.post("/faucet")
+def faucet(request: Request, node: TheDevnet, form: Form) -> Response:
     try:
         transfer = node.faucet_transfer(read_address(form.get("address", "")), *_read_stamp(node, form))
         transaction_hash, _ = node.submit(transfer)

@@ -16,6 +16,7 @@ from zbc_apps.node.mempool import Dropped, Mempool, Waiting
 from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer, sign_transfer
 from zbc_apps.node.view import Mined
 from zbc_apps.node.view import Node as Node
+from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer
@@ -135,6 +136,21 @@ class Devnet(Node):
         if self.bank and (mined := self.bank.find(sha3(transaction))):
             raise Refused(f"the transaction is already in block {mined.height}", code=ErrorCode.DUPLICATE_TRANSACTION)
         return check_transfer(transaction, self.module.genesis, self.module.tip.height + 1, now)
+
+
+def banner(node: Devnet, url: str) -> str:
+    genesis_hash, height = node.module.genesis.genesis_hash, node.module.tip.height
+    lines = [
+        f"A one-process devnet with play money is on {url}",
+        f"Genesis {genesis_hash.hex()}, height {height}, a block every {node.block_time:g} s",
+    ]
+    funded = [
+        f"{format_address(signer.account)}  ZBC_KEY={key.hex()}"
+        for signer, key in zip(TEST_ACCOUNTS, TEST_KEYS, strict=True)
+        if node.balances(signer.account) != {}
+    ]
+    heading = "Test accounts (their keys are public):" if funded else "This genesis funds none of the test accounts."
+    return "\n".join([*lines, heading, *funded])
 
 
 def _move(draft: Draft, transfer: Transfer) -> None:

@@ -14,7 +14,7 @@ from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
 
-LOSS_LIMIT = 2000
+_LOSS_LIMIT = 2000
 """A new devnet's, in basis points. With none, one test account could empty the pool."""
 
 _FIRST_MARK = ".new-devnet"
@@ -56,7 +56,7 @@ def _open_ledger(directory: Path, genesis: Genesis | None, loss_limit: int | Non
     try:
         found = Module(directory)
     except NotFound:
-        return _make_ledger(directory, genesis or _new_genesis(LOSS_LIMIT if loss_limit is None else loss_limit))
+        return _make_ledger(directory, genesis or _new_genesis(_LOSS_LIMIT if loss_limit is None else loss_limit))
     with found:
         if genesis is None:
             _check_is_a_devnet(directory, found)

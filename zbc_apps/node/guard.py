@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -46,12 +46,12 @@ class Guard:
                 MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
             await send(message)
 
-        headers = Headers(scope=scope)
-        if refusal := self._refusal(headers, scope["method"]):
+        request = Request(scope, receive)
+        if refusal := self._refusal(request.headers, request.method):
             await error_response(403, refusal)(scope, receive, send_with_headers)
             return
         try:
-            body = await _read_body(headers, receive)
+            body = await _read_body(request)
         except ClientDisconnect:  # half a form is another form
             return
         if body is None:
@@ -83,17 +83,14 @@ class Guard:
             return False
 
 
-async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
+async def _read_body(request: Request) -> bytes | None:
     """None if it is too large. A body that is only a little so is read out, so that the client hears the refusal."""
-    if int(headers.get("content-length", 0)) > 64 * LARGEST_BODY:
+    if int(request.headers.get("content-length", 0)) > 64 * LARGEST_BODY:
         return None
     body, size = bytearray(), 0
-    while size <= 64 * LARGEST_BODY:
-        if (message := await receive())["type"] == "http.disconnect":
-            raise ClientDisconnect
-        size += len(message.get("body", b""))
-        if size <= LARGEST_BODY:
-            body += message.get("body", b"")
-        if not message.get("more_body"):
+    async for piece in request.stream():
+        if (size := size + len(piece)) <= LARGEST_BODY:
+            body += piece
+        elif size > 64 * LARGEST_BODY:
             break
     return bytes(body) if size <= LARGEST_BODY else None

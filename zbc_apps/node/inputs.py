@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from zbc_apps.analysis.bookkeeper import Bookkeeper
 from zbc_apps.analysis.queries import SPELLINGS
 from zbc_apps.chain import values
 from zbc_apps.errors import AppsError, ErrorCode, InputError
@@ -65,11 +64,6 @@ async def _devnet(request: Request) -> Devnet:
     return node
 
 
-async def _bookkeeper(request: Request) -> Bookkeeper:
-    bookkeeper: Bookkeeper = request.app.state.bookkeeper
-    return bookkeeper
-
-
 async def _body(request: Request) -> bytes:
     return await request.body()
 
@@ -83,7 +77,6 @@ async def _form(request: Request) -> dict[str, str]:
 
 TheNode = Annotated[Node, Depends(_node)]
 TheDevnet = Annotated[Devnet, Depends(_devnet)]
-TheBookkeeper = Annotated[Bookkeeper, Depends(_bookkeeper)]
 Body = Annotated[bytes, Depends(_body)]
 Form = Annotated[dict[str, str], Depends(_form)]
 

@@ -19,15 +19,7 @@ from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipt_types import Receipt
 from zbc_apps.node import paging
 from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
-from zbc_apps.node.inputs import (
-    Form,
-    TheBookkeeper,
-    TheNode,
-    read_address,
-    read_bet_reference,
-    read_hex,
-    read_integer,
-)
+from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_hex, read_integer
 from zbc_apps.node.mempool import Dropped, Waiting
 from zbc_apps.node.rendering import Series, redirect, render, series
 from zbc_apps.node.transfers import read_transfer
@@ -86,9 +78,9 @@ def pools_in_order(reader: Reader) -> list[PoolStatus]:
 
 
 @router.get("/")
-def home(request: Request, node: TheNode, bookkeeper: TheBookkeeper, bets: BetList) -> Response:
+def home(request: Request, node: TheNode, bets: BetList) -> Response:
     """Any pool can be brought to the front by filtering on its token."""
-    with bookkeeper.books() as books:
+    with node.bookkeeper.books() as books:
         reader = books.reader if books.is_level else node.module.read()
         pools = sorted(pools_in_order(reader), key=lambda pool: pool.token != bets.filter.token)
         cards = [(pool, _charts(books, pool)) for pool in pools[:_MOST_CHARTS]]
@@ -168,9 +160,9 @@ def _by_hash_if_unmined(node: Node, key: int | bytes) -> int | bytes:
 
 
 @router.get("/accounts/{address}")
-def account_page(request: Request, node: TheNode, bookkeeper: TheBookkeeper, address: str, bets: BetList) -> Response:
+def account_page(request: Request, node: TheNode, address: str, bets: BetList) -> Response:
     account = read_address(address)
-    with bookkeeper.books() as books:
+    with node.bookkeeper.books() as books:
         totals, covered = books.account(account), coverage(books)
     reader, balances = node.module.read(), node.balances(account)
     return render(
@@ -190,9 +182,9 @@ def _is_known(node: Node, reader: Reader, account: bytes) -> bool:
 
 
 @router.get("/house")
-def house_page(request: Request, bookkeeper: TheBookkeeper, token: str = "", page: str = "0") -> Response:
+def house_page(request: Request, node: TheNode, token: str = "", page: str = "0") -> Response:
     start = max(0, read_integer(page, "page")) * _DAYS_PER_PAGE
-    with bookkeeper.books() as books:
+    with node.bookkeeper.books() as books:
         by_game, covered = stats_json("game", books.by_game.items()), coverage(books)
         totals = sorted(by_game["totals"], key=lambda row: row["token"] != "0")
         shown = read_integer(token or (totals[0]["token"] if totals else "0"), "token")
@@ -211,9 +203,9 @@ def house_page(request: Request, bookkeeper: TheBookkeeper, token: str = "", pag
 
 
 @router.get("/producers")
-def producers_page(request: Request, bookkeeper: TheBookkeeper) -> Response:
-    with bookkeeper.books() as books:
-        (height, report), covered = bookkeeper.fairness(books), coverage(books)
+def producers_page(request: Request, node: TheNode) -> Response:
+    with node.bookkeeper.books() as books:
+        (height, report), covered = node.bookkeeper.fairness(books), coverage(books)
     return render(request, "producers", coverage=covered._replace(last=height), report=report, most=_MOST_PRODUCERS)
 
 

@@ -18,7 +18,6 @@ from typing import NamedTuple, cast
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from zbc_apps.analysis.bookkeeper import Bookkeeper
 from zbc_apps.errors import InputError
 from zbc_apps.host.module import Module
 from zbc_apps.node.app import create_app
@@ -55,6 +54,7 @@ def listening(host: str, port: int, other_names: Sequence[str]) -> Iterator[List
 @contextmanager
 def serving(node: Node, listener: Listener, stop: threading.Event) -> Iterator[None]:
     """On another thread, for as long as the body runs. If the server fails, `stop` is set."""
+    node.bookkeeper.start()
     server = _Server(node, (listener.host, *listener.other_names))
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.run, [listener.socket])
@@ -113,10 +113,8 @@ class _Connection(H11Protocol):
 class _Server(uvicorn.Server):
     def __init__(self, node: Node, hosts: Iterable[str]) -> None:
         self._node = node
-        bookkeeper = Bookkeeper(node.module, node.give_way)
-        bookkeeper.start()
         config = uvicorn.Config(
-            create_app(node, bookkeeper, hosts),
+            create_app(node, hosts),
             http=_Connection,
             backlog=_ACCEPTED_AT_ONCE,
             log_level="error",  # a warning is a client's bad request, and no client may fill the log
