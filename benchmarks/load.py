@@ -43,7 +43,7 @@ def require(holds: bool, claim: str) -> None:
 
 def run_load(directory: Path, clients: int, bets: int, block_time: float) -> Outcome:
     db, chain, events_file = directory / "db", directory / "chain.jsonl", directory / "events.jsonl"
-    with serving(db, block_time=block_time) as node:
+    with serving(db, "--loss-limit", 0, block_time=block_time) as node:  # so that no bet is crowded out
         bodies = [json.dumps(node.payload(_BETS[n % 6], 10**8 + n, TEST_ACCOUNTS[n % 5])) for n in range(bets)]
         began = time.perf_counter()
         with ThreadPoolExecutor(clients) as threads:

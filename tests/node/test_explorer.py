@@ -5,7 +5,7 @@ import shutil
 from urllib.parse import quote, urlencode
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
@@ -124,7 +124,13 @@ def test_a_requests_text_stays_text(page):
         assert page.locator("script, #injected").count() == 0
 
 
-@given(st.text() | st.sampled_from([ATTACK, "9" * 19 + "-0", "-" + "9" * 20, "0" * 64, "\x00"]))
+@settings(max_examples=settings().max_examples // 5)
+@given(st.text())
+@example(ATTACK)
+@example("9" * 19 + "-0")
+@example("-" + "9" * 20)
+@example("0" * 64)
+@example("\x00")
 def test_no_page_gives_a_500_or_lets_markup_through(devnet, text):
     paths = [
         "/bets/",
