@@ -161,7 +161,8 @@ def error_json(error: AppsError) -> dict[str, Any]:
     """A failure, as the command line and the pipe print it."""
     exit_code, error_class = _classify(error)
     reply = {"success": False, "error": str(error), "error_class": error_class, "exit_code": exit_code}
-    return reply | {key: value for key, value in (("code", error.code), ("height", error.height)) if value is not None}
+    details = {"code": error.code and str(error.code), "height": error.height}
+    return reply | {key: value for key, value in details.items() if value is not None}
 
 
 def _classify(error: AppsError) -> tuple[int, str]:

@@ -11,7 +11,7 @@ import pytest
 from tests.kit import BOB, POOL, Chain, bet, genesis
 from tests.node.devnet import serving
 from zbc_apps import InputError, Module, NotFound
-from zbc_apps.analysis.queries import QUERIES, BetsQuery, answer
+from zbc_apps.analysis.queries import QUERIES, BetsQuery, Source, StatsQuery, answer
 from zbc_apps.chain.values import Fields
 from zbc_apps.host.bets import BetFilter
 from zbc_apps.tools import format_address, parse_day
@@ -102,6 +102,12 @@ def test_the_openapi_document_describes_each_records_fields(chain):
 def test_a_record_reads_back_from_what_it_writes():
     query = BetsQuery(account=BOB.account, since=parse_day("1969-01-01"), until=1_800_000_001, newest_first=True)
     assert BetsQuery.read(Fields(query.written())) == query
+
+
+def test_a_scan_that_chooses_nothing_still_reports_its_progress(chain):
+    advances = []
+    assert StatsQuery(token=9).answer(Source(chain.module, advances.append))["stats"] == []
+    assert (len(advances), sum(advances)) == (16, 8)
 
 
 def test_python_reads_a_games_name_in_any_case(chain):

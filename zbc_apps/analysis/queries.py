@@ -90,10 +90,13 @@ class Source:
 
     def bets(self, wanted: BetFilter, newest_first: bool = False) -> Iterator[Bet]:
         height = self.reader.tip.height if newest_first else self.reader.first_height
-        for bet in self.reader.select(wanted, newest_first):
+
+        def on_bet(bet: Bet) -> None:
+            nonlocal height
             self.advance(abs(bet.height - height))
             height = bet.height
-            yield bet
+
+        return self.reader.select(wanted, newest_first, on_bet)
 
     def coverage(self) -> CoverageJson:
         return replies.coverage_json(self.reader)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import click
 
 from zbc_apps.analysis.queries import PoolQuery, QuoteQuery
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import parse_payload, read_transaction
 from zbc_apps.chain.replies import AnyJson
 from zbc_apps.chain.source import read_text
+from zbc_apps.chain.values import located
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table

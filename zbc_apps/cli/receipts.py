@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 
 from zbc_apps.analysis.queries import SPELLINGS
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.stream import only_record, read_file
+from zbc_apps.chain.values import located
 from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from zbc_apps.chain import values
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_text
+from zbc_apps.chain.values import located
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import connect, ledger_option
 from zbc_apps.cli.output import Report, reporting, show, wants_json, warn

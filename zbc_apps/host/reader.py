@@ -1,6 +1,6 @@
 """Queries. A reader sees one whole block, whatever is committed while it is in use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -115,19 +115,30 @@ class Reader:
         )
         return self.select(wanted, newest_first)
 
-    def select(self, wanted: BetFilter, newest_first: bool = False) -> Iterator[Bet]:
-        """The same, for a filter as one record. The indexes only narrow the search: the filter has the last word."""
+    def select(
+        self, wanted: BetFilter, newest_first: bool = False, on_bet: Callable[[Bet], None] = lambda _bet: None
+    ) -> Iterator[Bet]:
+        """The same, for a filter as one record. `on_bet` is told of each bet that is read, chosen or not."""
+
+        def is_chosen(bet: Bet) -> bool:
+            on_bet(bet)
+            return wanted.admits(bet)
+
+        return filter(is_chosen, self._candidates(wanted, newest_first))
+
+    def _candidates(self, wanted: BetFilter, newest_first: bool) -> Iterator[Bet]:
+        """As few as the indexes allow."""
         history, first, last = self._history, wanted.first, wanted.last
         if wanted.status in (Status.PENDING, Status.OWED):
             app_ids = history.unsettled_ids(Status(wanted.status), wanted.account, wanted.token)
-            return filter(wanted.admits, history.placed_bets(app_ids, first, last, newest_first))
+            return history.placed_bets(app_ids, first, last, newest_first)
         if wanted.since is not None:
             first = max(first, history.first_height_from(wanted.since))
         if wanted.until is not None:
             last = min(last, history.first_height_from(wanted.until + 1) - 1)
         if self._genesis.height <= last <= self._state.pruned_through and last < self._state.tip.height:
             raise NotFound.pruned(f"block {last}", self.first_height)
-        return filter(wanted.admits, history.bets(wanted.account, first, last, newest_first))
+        return history.bets(wanted.account, first, last, newest_first)
 
     def balances(self, account: bytes) -> dict[int, int]:
         """By token, in the built-in bank."""

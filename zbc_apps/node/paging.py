@@ -15,15 +15,6 @@ OLDEST = "0-0"
 _MOST_DEBTS_SORTED = 20_000
 
 
-class Filter(NamedTuple):
-    """The filters that the explorer's pages offer."""
-
-    account: bytes | None = None
-    status: str | None = None
-    game: str | None = None
-    token: int | None = None
-
-
 class Page(NamedTuple):
     bets: list[Bet]
     older: str | None
@@ -32,12 +23,8 @@ class Page(NamedTuple):
     """Pass it as `after`."""
 
 
-def page_of(
-    reader: Reader, wanted: BetFilter | Filter, size: int, before: str | None = None, after: str | None = None
-) -> Page:
+def page_of(reader: Reader, wanted: BetFilter, size: int, before: str | None = None, after: str | None = None) -> Page:
     """A rare filter gives short pages, as each looks at a bounded number of bets."""
-    if isinstance(wanted, Filter):
-        wanted = BetFilter(**wanted._asdict())
     if before and after:
         raise InputError("a page is either before one bet or after one, and not both")
     height, position = _read_cursor(before or after or f"{reader.tip.height + 1}-0")

@@ -17,10 +17,10 @@ from zbc_apps.chain.replies import AnyJson, bet_json
 from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.host.bets import BetFilter, argument
-from zbc_apps.node.devnet import Node
 from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router
 from zbc_apps.node.paging import page_of
 from zbc_apps.node.streaming import long_query, stream, written_by
+from zbc_apps.node.view import Node
 from zbc_apps.wire.integers import check_integer
 
 LARGEST_PAGE = 200

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_files import ChainReader
 from zbc_apps.chain.chain_records import read_rules
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.signing import sign_bet
 from zbc_apps.chain.source import Source
-from zbc_apps.chain.values import Fields
+from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import (
     AppsError,
     ErrorCode,
