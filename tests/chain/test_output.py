@@ -20,6 +20,8 @@ HELD = {
     "gzipped chain": gzip.compress(CHAIN),
     "msgpack chain": msgpack.packb({"genesis_hash": b"0", "pool": {}}),
     "UTF-16 chain": CHAIN.decode().encode("utf-16"),
+    "damaged chain": CHAIN[:-9],
+    "chain with sorted keys": b'{"balances": {}, "genesis_hash": "00", "pool": {}}',
     "snapshot": MAGIC + b"\1\0\0\0",
     "gzipped snapshot": gzip.compress(MAGIC + b"\1\0\0\0"),
     "key": b"ab" * 32,

@@ -1,4 +1,4 @@
-"""`python -m fuzz.run TARGET [libFuzzer's flags]`. The corpus and any crash are kept under build/fuzz."""
+"""`python -m tests.fuzz.run TARGET [libFuzzer's flags]`. The corpus and any crash are kept under build/fuzz."""
 
 import sys
 from pathlib import Path

@@ -123,6 +123,8 @@ def _kind_of(target: Path) -> Output:
             return Output.SNAPSHOT
         if _SECRET.match(start):
             return Output.SECRET
+        if b"genesis_hash" in start[:20]:  # even if its first record is damaged, or over a limit
+            return Output.CHAIN
         first = next(read_file(str(target)), None)
         keys = (
             {str(key).lower().replace("_", "") for key in first.value}

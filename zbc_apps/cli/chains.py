@@ -19,8 +19,7 @@ from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json, warn
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.node.cheating import CheatingChainGenerator
-from zbc_apps.node.generate import ChainGenerator
+from zbc_apps.node.generate import ChainGenerator, CheatingChainGenerator
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Upgrade

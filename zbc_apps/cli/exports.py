@@ -50,7 +50,7 @@ def write_bets(
 
     with writing(path, Output.REPORT, force=force) as out:
         if form == "parquet":
-            write_bets_as_parquet(rows, out)
+            _write_parquet(rows, out)
         elif path == "-":
             write_text(sys.stdout)
         else:
@@ -90,7 +90,7 @@ def write_json_list(key: str, rows: Iterable[AnyJson], rest: AnyJson) -> None:
     click.get_current_context().exit(ending.get("exit_code", 0))
 
 
-def write_bets_as_parquet(rows: Iterable[AnyJson], out: BinaryIO) -> None:
+def _write_parquet(rows: Iterable[AnyJson], out: BinaryIO) -> None:
     try:
         import pyarrow
         from pyarrow import parquet
