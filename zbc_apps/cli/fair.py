@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import click
 
 from zbc_apps.chain.output import Output, writing
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.tables import read_rows
+from zbc_apps.chain.values import located
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table
 from zbc_apps.errors import InputError, quoted

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal
 from functools import cached_property, lru_cache
 
-from zbc_apps.chain.table_rows import Row
-from zbc_apps.chain.tables import evened
+from zbc_apps.chain.tables import Row, evened
 from zbc_apps.errors import InputError, quoted
 
 Named = Mapping[str, str]
@@ -64,6 +63,8 @@ class Table:
         headings = self.header.cells if self.header else [""] * self.width
         self.other_games = self._drop_other_games(headings, game)
         body = [row for row in self.rows if len(row.cells) == self.width and not self.is_above(row)]
+        if not body:
+            raise InputError("it has no rows to check")
         self.columns = [Column(index, heading, body) for index, heading in enumerate(headings)]
         self.taken: dict[str, Column] = {}
 
@@ -119,8 +120,8 @@ class Table:
         names = {
             row.line: row.cells[at] for row in self.rows if len(row.cells) == self.width and not self.is_above(row)
         }
-        others = {line for line, name in names.items() if game not in name.lower()}
-        if len(others) == len(names):
+        others = {line for line, name in names.items() if name and game not in name.lower()}
+        if others and len(others) == len(names):
             raise InputError(f"none of its rows has the {headings[at]} {game}")
         self.rows = [row for row in self.rows if row.line not in others]
         return len(others)

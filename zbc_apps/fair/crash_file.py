@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from zbc_apps.chain.table_rows import Row
+from zbc_apps.chain.tables import Row
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.columns import Column, Named, Readings, Table, hash_in, is_blank, is_total, readings, whole_number
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.table_rows import Row
+from zbc_apps.chain.tables import Row
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.columns import Named, Table, hash_in, is_blank, is_total, readings, shows, whole_number
 from zbc_apps.fair.seeds import Form, Seed, committed_seed, encode_text, seed_stream, spellings, tidy_hash_text

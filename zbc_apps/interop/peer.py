@@ -10,10 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.stream import parse_json
-from zbc_apps.chain.values import Fields
+from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import InputError, VerificationFailed, quoted
 from zbc_apps.wire import limits
 
