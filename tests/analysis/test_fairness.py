@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import detection
 from zbc_apps.analysis import fairness as module
-from zbc_apps.analysis.evidence import log_ratios
+from zbc_apps.analysis.fairness import log_ratios
 from zbc_apps.analysis.stats import Totals, odds_of
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.tools import bet_names, fairness

@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-from zbc_apps.analysis.odds import Odds
-from zbc_apps.analysis.pasted import plinko_table_odds
+from zbc_apps.analysis.odds import Odds, plinko_table_odds
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_text
 from zbc_apps.cli.output import Report, bar, labelled, reporting, table

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from zbc_apps.analysis.risk import MixEntry, Scenario, assess_risk
-from zbc_apps.analysis.simulation import CEILING
+from zbc_apps.analysis.risk import CEILING, MixEntry, Scenario, assess_risk
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting, table
 from zbc_apps.errors import InputError, quoted
