@@ -1,12 +1,35 @@
-"""`games` and `games check`."""
+"""`games`, `games check`, and `play aliquot`: the terminal around the pure table."""
+
+import os
+import random
+import select
+import sys
+import termios
+import time
+import tty
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from typing import TypeVar
 
 import click
 
-from zbc_apps.cli.output import Report, labelled, reporting, show, table, wants_json
+from zbc_apps.cli import options
+from zbc_apps.cli.output import Report, bar, labelled, reporting, show, table, wants_json
 from zbc_apps.errors import InputError, VerificationFailed
+from zbc_apps.fair.aliquot_table import AUTO_COLLECTS, STAKES, Round, Table
+from zbc_apps.games.aliquot import ROUNDS, STEPS, WEIGHTS, blocks, credit, divisor_sum, score
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games, game_named, installed
 from zbc_apps.games.fingerprint import fingerprint
 from zbc_apps.interop.game_check import CHECKS, check_game
+
+Choice = TypeVar("Choice")
+
+_HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
+_ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
+_QUIT_KEYS = ("q", "\x04", "")
+_FULL_BAR_QUOTE = 4
+_HELP = "[enter] start   [space] collect   [s] stake   [w] weight   [a] auto-collect   [r] reset   [q] quit"
 
 
 @click.group(invoke_without_command=True)
@@ -45,3 +68,120 @@ def check(name: str) -> Report:
         return Report(summary, table(rows, "<<<"), VerificationFailed(f"{name} fails on {', '.join(failures)}"))
     found = fingerprint(game)
     return Report(summary | {"fingerprint": found}, [*table(rows, "<<<"), "", *labelled(("Fingerprint", found))])
+
+
+@click.group()
+def play() -> None:
+    """Games for play coins."""
+
+
+@play.command()
+@click.option(
+    "--interval", type=options.FiniteFloat(0.001, 3600), default=0.8, show_default=True, help="Seconds between reveals."
+)
+@click.option("--seed", type=int, help="Repeat the same rounds; by default they come from the system's random source.")
+def aliquot(interval: float, seed: int | None) -> None:
+    """Twelve bits are revealed one by one. Collect the live quote whenever you like; every policy returns 97%."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("play needs a terminal")
+    bits = random.SystemRandom() if seed is None else random.Random(seed)
+    state, message = Table(interval), ""
+    with _full_screen(), suppress(KeyboardInterrupt):
+        while True:
+            sys.stdout.write(
+                _HOME + "".join(f"{line}{_CLEAR_LINE}\n" for line in _screen(state, message)) + _CLEAR_BELOW
+            )
+            sys.stdout.flush()
+            key = _read_key(None if state.next_reveal is None else max(0, state.next_reveal - time.monotonic()))
+            if key in _QUIT_KEYS:
+                break
+            now = time.monotonic()
+            state, message = state.advance(now), message if key is None else ""
+            try:
+                state = _press(state, key, now, bits)
+            except InputError as refusal:
+                message = f"{str(refusal).capitalize()}."
+    click.echo(f"You leave with {state.collect(time.monotonic()).balance:,} play coins.")
+
+
+def _press(state: Table, key: str | None, now: float, bits: random.Random) -> Table:
+    match key:
+        case "\n" | "\r":
+            return state.start(0 if state.round else bits.randrange(ROUNDS), now)
+        case " " | "c":
+            return state.collect(now)
+        case "s":
+            return state.choose(stake=_after(state.stake, STAKES))
+        case "w":
+            return state.choose(weight=_after(state.weight, WEIGHTS))
+        case "a":
+            return state.choose(auto_collect=_after(state.auto_collect, AUTO_COLLECTS))
+        case "r":
+            return state.reset()
+    return state
+
+
+def _after(current: Choice, choices: Iterable[Choice]) -> Choice:
+    ring = list(choices)
+    return ring[(ring.index(current) + 1) % len(ring)]
+
+
+def _screen(state: Table, message: str) -> list[str]:
+    lock = " (locked)" if state.round else ""
+    settings = labelled(
+        ("Balance", f"{state.balance:,} play coins, carry {_cut(state.carry)}"),
+        ("Stake", f"{state.stake}{lock}"),
+        ("Weight", state.weight + lock),
+        ("Auto-collect", state.auto_collect + lock),
+    )
+    board = ["Press enter to start a round."]
+    if state.round:
+        offer, _ = credit(state.stake, state.round.quote, state.carry)
+        board = [*_board(state.round), "", f"Collect now for {offer}."]
+    elif state.settled:
+        ended, paid = state.settled
+        verdict = (
+            f"Collected {paid} at step {ended.step}." if ended.quote else "The quote fell to zero: nothing is paid."
+        )
+        board = [*_board(ended), "", verdict]
+    rules = "Three 4-bit blocks give a, b, c. The score is |u(a) - 2u(b) + u(c)|; u sums proper divisors."
+    return ["ALIQUOT", rules, "", *settings, "", *board, "", message, _HELP]
+
+
+def _board(shown: Round) -> list[str]:
+    digits = f"{shown.bits:0{STEPS}b}"[: shown.step].ljust(STEPS, ".")
+    known = [f"u({number}) = {divisor_sum(number)}" for number in blocks(shown.bits)[: shown.step // 4]]
+    if shown.step == STEPS:
+        known.append(f"score {score(shown.bits)}")
+    return labelled(
+        ("Bits", f"{digits[:4]} {digits[4:8]} {digits[8:]}   step {shown.step} of {STEPS}"),
+        ("Blocks", ", ".join(known)),
+        (
+            "Live quote",
+            f"{_cut(shown.quote)}x {bar(float(min(shown.quote, Fraction(_FULL_BAR_QUOTE))), _FULL_BAR_QUOTE)}",
+        ),
+    )
+
+
+def _cut(value: Fraction) -> str:
+    """Truncated, so that a quote never shows a threshold that it has not reached."""
+    return f"{int(value * 1000) / 1000:.3f}"
+
+
+def _read_key(timeout: float | None) -> str | None:
+    """None if the time runs out; empty if the terminal has gone."""
+    if not select.select([sys.stdin], [], [], timeout)[0]:
+        return None
+    return os.read(sys.stdin.fileno(), 1).decode(errors="replace").lower()
+
+
+@contextmanager
+def _full_screen() -> Iterator[None]:
+    saved = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)
+    sys.stdout.write(_ENTER_SCREEN)
+    try:
+        yield
+    finally:
+        sys.stdout.write(_LEAVE_SCREEN)
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved)
