@@ -39,9 +39,9 @@ COMMANDS = {
     "serve": ("hosting", "Run a devnet node and bet explorer."),
     "games": ("games", "List the built-in and installed games, or check one."),
     "odds": ("odds", "Show exact odds."),
-    "risk": ("risk", "Simulate the risk to a pool."),
+    "risk": ("odds", "Simulate the risk to a pool."),
     "fair": ("fair", "Verify other casinos' crash, Plinko and Andar Bahar results."),
-    "play": ("play", "Play Aliquot for play coins."),
+    "play": ("games", "Play Aliquot for play coins."),
 }
 _INTERRUPTED = 130
 _OUTPUT_CLOSED = 141
