@@ -268,4 +268,4 @@ def _mismatch(expected: Fields, found: Json) -> str | None:
     if difference is None:
         return None
     error = f" ({quoted(found['error'])})" if "error" in found else ""
-    return f"{difference.path}: expected {quoted(difference.stated)}, got {quoted(difference.computed)}{error}"
+    return f"{difference.path}: expected {difference.stated!r:.300}, got {difference.computed!r:.300}{error}"

@@ -63,7 +63,7 @@ def test_the_stock_command_runs_a_chain_whose_dice_are_replaced(ask, dice_b, gen
     won = ask("bets", "--db", db, "--game", "dice-b", "--status", "paid")["bets"][0]
     receipt = ask("bet", won["app_id"], "--db", db)
     assert (receipt["game"], receipt["fingerprint"]) == tuple(dice_b.values())
-    assert ask("verify", write_lines(tmp_path / "receipt", [receipt]))["winnings"] == won["winnings"]
+    assert ask("verify", write_lines(tmp_path / "receipt", [receipt]), "--trust")["winnings"] == won["winnings"]
 
     monkeypatch.setenv("ZBC_KEY", "11" * 32)
     assert ask("sign", "dice-b under", "--stake", 1, "--db", db)["payload"]["transaction_body_bytes"][:2] == "10"
@@ -103,7 +103,7 @@ def test_a_game_of_a_new_type_needs_no_prefix_on_its_wagers(ask, install, tmp_pa
     chain.idle()
     receipt = chain.module.read().receipt(app_id(transaction))
     assert (receipt["bet"], ask("odds", "flip up")["rtp"]) == ("flip up", "19/20")
-    assert ask("verify", write_lines(tmp_path / "receipt", [receipt]))["winnings"] == receipt["winnings"]
+    assert ask("verify", write_lines(tmp_path / "receipt", [receipt]), "--trust")["winnings"] == receipt["winnings"]
 
 
 @pytest.mark.parametrize(
@@ -191,8 +191,9 @@ def test_the_manuals_walk_from_a_disagreement_to_a_replay_that_agrees(ask, dice_
     write_tables(with_plugin(generated, tmp_path / "true", dice_b), tmp_path / "node.db")
     command = ["import", tmp_path / "node.db", tmp_path / "chain", *import_options(generated, tmp_path)]
     replay = ["replay", tmp_path / "chain", "--trust", "--expect", tmp_path / "payouts"]
-    ask(*command, "--recorded", tmp_path / "payouts")
+    rules = {"envelope": "gross", "envelope_window": 8}
+    ask(*command, "--rules", json.dumps(rules), "--recorded", tmp_path / "payouts")
     differences = ask(*replay, status=10)["differences"]
     assert [game for game, counts in differences.items() if counts["differ"]] == ["dice"]
-    ask(*command, "--rules", json.dumps({"plugin_games": {"16": dice_b}}))
+    ask(*command, "--force", "--rules", json.dumps(rules | {"plugin_games": {"16": dice_b}}))
     assert ask(*replay)["height"] == 40
