@@ -221,3 +221,11 @@ def test_a_gap_that_the_limit_leaves_open_accuses_nobody(check):
     lines = ["game,hash", *(f"{5_000_000 - age},{hashes[age].hex()}" for age in (0, 1, 2, 3, 100))]
     assert check(lines, "stake", "--max-links", 50, status=2)["false"] == []
     check(lines, "stake", "--max-links", 100)
+
+
+def test_the_walk_numbers_bustabits_bare_hashes_and_so_finds_their_era(check, monkeypatch):
+    hashes = [each.hex() for each in islice(earlier_hashes(bytes(32), "raw"), 4)]
+    monkeypatch.setitem(CHECKPOINTS, "bustabit", (2_279_449, hashes[-1]))
+    games = check(hashes, "bustabit", walk=True)["games"]
+    assert [game.get("game") for game in games] == [12_279_452, 12_279_451, 12_279_450, 12_279_449]
+    assert [game["multiplier"] is None for game in games] == [False, False, True, True]

@@ -38,7 +38,11 @@ class Column:
         self._rows = rows
 
     def __str__(self) -> str:
-        """As it can be typed in `--column`."""
+        return self.heading or f"column {self.index + 1}"
+
+    @property
+    def as_typed(self) -> str:
+        """In `--column`, with no need of quotes."""
         return self.heading if re.fullmatch(r"[\w.-]{1,40}", self.heading) else str(self.index + 1)
 
     @cached_property
@@ -86,7 +90,7 @@ class Table:
             )
             found = next(filter(None, free), [])
         if any(each.cells != found[0].cells for each in found[1:]):
-            choices = " or ".join(f"--column {role}={each}" for each in found[:6])
+            choices = " or ".join(f"--column {role}={each.as_typed}" for each in found[:6])
             raise InputError(f"{len(found)} columns could be the {role}; say which, with {choices}")
         if found:
             self.taken[role] = found[0]
@@ -138,7 +142,9 @@ class Table:
         return found[:1]
 
     def _listing(self) -> str:
-        shown = (f"{each} ({quoted(each.cells[-1])})" for each in self.columns[:_MOST_COLUMNS_LISTED] if each.cells)
+        shown = (
+            f"{each.as_typed} ({quoted(each.cells[-1])})" for each in self.columns[:_MOST_COLUMNS_LISTED] if each.cells
+        )
         return f"The columns, each with its last cell, are {', '.join(shown)}"
 
 

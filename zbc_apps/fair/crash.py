@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
@@ -118,10 +118,15 @@ def check_crash(file: CrashFile, question: Question) -> CrashCheck:
     check.verdict.doubts += file.unreadable
     check.verdict.agreements[None] += len(file.unreadable)
     check.verdict.columns = file.columns
-    _state_coverage(check, file)
     for name in check.chains:
         _check_commitment(check, name, question)
-    check.verdict.not_checked.append("that winners were paid")
+    links, chain = check.links_to_commitment, check.chains.get("bustabit")
+    if links and chain and not question.commitment and all(game.number is None for game in chain.games):
+        # The walk has counted the games, and so shows which of them cannot be recomputed.
+        anchor = Game(ANCHOR_LINE, chain.newest, BUSTABIT_MIDDLE_ERA.start - 1 + links)
+        numbered = _check(chain.games, replace(question, anchors=[anchor]), by_era=False)
+        check.rows = numbered.rows
+    _state_coverage(check, file)
     return check
 
 
@@ -384,3 +389,4 @@ def _state_coverage(check: CrashCheck, file: CrashFile) -> None:
     if file.titles:
         listed = ", ".join(map(str, file.titles[:10])) + (" and others" if len(file.titles) > 10 else "")
         verdict.not_checked.append(f"lines taken as titles or headings: {listed}")
+    verdict.not_checked.append("that winners were paid")
