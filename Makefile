@@ -49,7 +49,7 @@ simulate: $(READY) ## Run nodes through crashes, failed writes and damaged files
 fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
 	$(INSTALL) atheris
 	for target in transaction address chain snapshot pipe; do \
-		$(BIN)/python -m fuzz.run $$target -max_total_time=$(or $(FUZZ_SECONDS),60) || exit 1; done
+		$(BIN)/python -m tests.fuzz.run $$target -max_total_time=$(or $(FUZZ_SECONDS),60) || exit 1; done
 
 mutants: $(READY) ## Count the mutants of the rules that the vectors catch
 	$(INSTALL) cosmic-ray

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
 
 from zbc_apps.wire import vrf
-from zbc_apps.wire.curve25519 import ED25519
+from zbc_apps.wire.signatures import ED25519
 
 
 class Run(NamedTuple):

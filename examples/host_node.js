@@ -9,35 +9,23 @@ const fs = require("node:fs");
 const path = require("node:path");
 const readline = require("node:readline");
 
-const STEPS_KEPT = 100;
-
-// The balances and the last step's sequence are one file, replaced in one atomic rename.
+// The balances and the last step's sequence, height and hash are one file, replaced in one atomic rename.
 class Bank {
   constructor(file, opening) {
     this.file = file;
-    this.state = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : { sequence: 0, balances: opening, steps: [] };
+    this.state = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : { at: { sequence: 0 }, balances: opening };
   }
 
   balance({ account, token }) {
     return this.state.balances[account]?.[token] ?? "0";
   }
 
-  apply({ sequence, balance_changes }) {
-    this.state.steps = [...this.state.steps, balance_changes].slice(-STEPS_KEPT);
-    this.store(sequence, balance_changes, 1n);
-  }
-
-  undo() {
-    if (this.state.steps.length === 0) throw new Error("the ledger has lost more steps than the bank can undo");
-    this.store(this.state.sequence - 1, this.state.steps.pop(), -1n);
-  }
-
-  store(sequence, changes, sign) {
-    for (const change of changes) {
-      const balance = BigInt(this.balance(change)) + sign * BigInt(change.amount);
+  apply({ sequence, height, hash, balance_changes }) {
+    for (const change of balance_changes) {
+      const balance = BigInt(this.balance(change)) + BigInt(change.amount);
       (this.state.balances[change.account] ??= {})[change.token] = String(balance);
     }
-    this.state.sequence = sequence;
+    this.state.at = { sequence, height, hash };
     fs.writeFileSync(`${this.file}.new`, JSON.stringify(this.state), { flush: true });
     fs.renameSync(`${this.file}.new`, this.file);
   }
@@ -59,12 +47,6 @@ function connect(child, bank) {
   };
 }
 
-// The whole of recovery. The first loop runs only if the ledger lost its latest writes.
-async function recover(send, bank, ledgerSequence) {
-  while (bank.state.sequence > ledgerSequence) bank.undo();
-  for (const step of (await send({ op: "changes", after: bank.state.sequence })).steps) bank.apply(step);
-}
-
 async function main(directory, chainFile, ...command) {
   const [{ balances, ...genesis }, ...blocks] = fs.readFileSync(chainFile, "utf8").trim().split("\n").map(JSON.parse);
   fs.mkdirSync(directory, { recursive: true });
@@ -74,17 +56,22 @@ async function main(directory, chainFile, ...command) {
     stdio: ["pipe", "pipe", "inherit"],
   });
   const send = connect(child, bank);
-  // Stating the bank's sequence makes the module refuse a step unless the two are level.
-  const step = async (request) => bank.apply(await send({ ...request, sequence: bank.state.sequence }));
 
-  const tip = await send({ op: "open", genesis, host_bank: true });
-  await recover(send, bank, tip.sequence);
+  // The whole of recovery, after a crash, a restore or a rebuild: say where the bank is, and take what it lacks.
+  const tip = await send({ op: "open", genesis, host_bank: true, ...bank.state.at });
+  for (const step of (await send({ op: "changes", after: bank.state.at.sequence })).steps) bank.apply(step);
 
   const start = genesis.height ?? 0;
-  let shared = Math.min(tip.height - start, blocks.length);
+  const last = Math.min(tip.height - start, blocks.length);
+  let shared = last;
   while (shared > 0 && (await send({ op: "tip_at", height: start + shared })).hash !== blocks[shared - 1].hash) shared--;
-  if (start + shared < tip.height) await step({ op: "rollback", height: start + shared });
-  for (const block of blocks.slice(shared)) await step({ op: "block", block });
+  if (shared < last) {
+    // A rival is tried as far as our tip. If a block of it is invalid, we stop with our own chain whole.
+    await send({ op: "branch", height: start + shared });
+    for (; shared < last; shared++) await send({ op: "block", block: blocks[shared] });
+    bank.apply(await send({ op: "switch" }));
+  }
+  for (const block of blocks.slice(shared)) bank.apply(await send({ op: "block", block }));
 
   const { height, root } = await send({ op: "pool" });
   console.log(`height ${height}, root ${root}`);

@@ -2,9 +2,12 @@
 
 import json
 import re
+import resource
+import signal
 import subprocess
 import sys
 import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +47,18 @@ def dump(directory):
     """Every record of a closed ledger, apart from those that count its writes."""
     with plyvel.DB(str(directory)) as database:
         return {key: value for key, value in database if key[:1] not in (schema.WRITES.letter, schema.MARKERS.letter)}
+
+
+@contextmanager
+def full_disk(directory):
+    """The next write to a LevelDB there gets only a few bytes in."""
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max(directory.glob("*.log")).stat().st_size + 50, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
 
 
 def code_block(page, containing):

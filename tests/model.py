@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cache
 from hashlib import sha3_256
 
-from zbc_apps.fair.plinko_tables import pay_table
+from zbc_apps.games.plinko import pay_table
 from zbc_apps.wire.transaction import parse_transaction
 
 MAX = 2**63 - 1

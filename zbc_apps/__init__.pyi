@@ -1,8 +1,9 @@
-from .chain.chain_files import read_blocks, read_genesis
+from .chain.chain_files import decode_block, encode_block, read_blocks, read_genesis
 from .chain.chain_writer import ChainWriter
 from .errors import (
     AppsError,
     ErrorCode,
+    ForeignCode,
     InputError,
     InvalidBlock,
     LedgerBusy,
@@ -12,20 +13,23 @@ from .errors import (
     StorageError,
     VerificationFailed,
 )
+from .host.activity import Metrics
 from .host.audit_findings import Audit, Mismatch
+from .host.banks import Bank, SeparateBank, Step
 from .host.bets import Bet, Instalment, Status
-from .host.draft import Admitted, BlockResult, Draft
+from .host.branch import Branch
+from .host.draft import BlockResult, Draft
 from .host.history import PoolPoint
-from .host.location import HostDatabase
-from .host.metrics import Metrics
+from .host.location import Database, HostDatabase, open_database
+from .host.mempool import Admitted, CheckState, LeftOut
 from .host.module import Module
 from .host.quotes import LossLimit, PoolStatus, Quote
 from .host.reader import Reader, Tip
-from .host.receipt_types import Receipt
-from .ledger.bank import BalanceChanges, Bank, SeparateBank, Step
-from .ledger.records import HeightRange
+from .host.receipts import Receipt
+from .ledger.batches import Batch
+from .ledger.database import WriteBatch
+from .ledger.records import BalanceChanges, HeightRange
 from .ledger.snapshot import SnapshotInfo
-from .ledger.store import WriteBatch
 from .protocol.blocks import Block, Deposit, Header
 from .protocol.envelopes import Envelope
 from .protocol.events import Event, EventKind, NoOp
@@ -42,16 +46,21 @@ __all__ = [
     "Audit",
     "BalanceChanges",
     "Bank",
+    "Batch",
     "Bet",
     "Block",
     "BlockResult",
+    "Branch",
     "ChainWriter",
+    "CheckState",
+    "Database",
     "Deposit",
     "Draft",
     "Envelope",
     "ErrorCode",
     "Event",
     "EventKind",
+    "ForeignCode",
     "Genesis",
     "Header",
     "HeightRange",
@@ -60,6 +69,7 @@ __all__ = [
     "Instalment",
     "InvalidBlock",
     "LedgerBusy",
+    "LeftOut",
     "LimitExceeded",
     "LossLimit",
     "Metrics",
@@ -84,6 +94,9 @@ __all__ = [
     "Upgrade",
     "VerificationFailed",
     "WriteBatch",
+    "decode_block",
+    "encode_block",
+    "open_database",
     "read_blocks",
     "read_genesis",
 ]

@@ -32,9 +32,6 @@ def without_keys(message: str, typed: str | None = None) -> str:
     return _LIKE_A_KEY.sub(shortened, message)
 
 
-Name = StrEnum
-
-
 class ErrorCode(StrEnum):
     """Every code that an error may carry. Each is equal to its name in lower case."""
 
@@ -60,6 +57,7 @@ class ErrorCode(StrEnum):
     # Only a mempool or a node refuses it.
     NOT_A_SOLO_BET = auto()
     FEE_TOO_LOW = auto()
+    BLOCK_FULL = auto()
     MEMPOOL_FULL = auto()
     READ_ONLY = auto()
     REJECTED = auto()
@@ -116,6 +114,13 @@ class Refused(AppsError):
 
     code: Code
 
+    def __init__(
+        self, message: str, *, code: Code | None = None, height: int | None = None, retry: bool = False
+    ) -> None:
+        super().__init__(message, code=code, height=height)
+        self.retry = retry
+        """Whether waiting could help."""
+
 
 class InvalidBlock(AppsError):
     """A block breaks a consensus rule, and none of it was applied."""
@@ -161,6 +166,8 @@ def error_json(error: AppsError) -> dict[str, Any]:
     """A failure, as the command line and the pipe print it."""
     exit_code, error_class = _classify(error)
     reply = {"success": False, "error": str(error), "error_class": error_class, "exit_code": exit_code}
+    if isinstance(error, Refused):
+        reply["retry"] = error.retry
     details = {"code": error.code and str(error.code), "height": error.height}
     return reply | {key: value for key, value in details.items() if value is not None}
 

@@ -10,9 +10,10 @@ import pytest
 
 from tests.chain.test_kills import wait_for
 from tests.commands import finish, start
-from tests.kit import RIVAL, Chain, bet, genesis
+from tests.kit import RIVAL, Chain, bet, flip, genesis
 from tests.node.devnet import Devnet
 from zbc_apps import ChainWriter, Upgrade
+from zbc_apps.chain.chain_files import chain_lines, write_chain
 
 
 @contextmanager
@@ -89,3 +90,51 @@ def test_only_a_plain_file_of_lines_can_be_followed(ask, tmp_path, name):
     if name != "-":
         ask("generate", name := tmp_path / name, "--blocks", 1)
     assert "plain" in ask("replay", name, "--follow", status=2)["error"]
+
+
+def health(replica):
+    return set(json.loads(replica.request("GET", "/api/v1/health")[1])["causes"]) - {"stale_tip"}
+
+
+@pytest.fixture
+def followed(tmp_path):
+    """A chain of six blocks, its file and that file's writer."""
+    chain, path = Chain(genesis(rollback_depth=3)), tmp_path / "chain.jsonl"
+    with ChainWriter(path, chain.genesis) as writer:
+        grow(chain, writer, 6)
+        yield chain, path, writer
+
+
+def test_a_replica_waits_through_a_file_that_is_emptied_replaced_or_has_a_blank_line(followed, tmp_path):
+    chain, path, _ = followed
+    with following(path) as replica:
+        wait_until_level(replica, chain)
+        path.write_bytes(b"")
+        wait_for(lambda: health(replica) == {"chain_file"})
+        assert replica.get("blocks/latest")["height"] == 6
+        chain.add()
+        path.write_bytes(b"\n".join(chain_lines(chain.genesis, chain.blocks)))
+        wait_until_level(replica, chain)
+        wait_for(lambda: not health(replica))
+        chain.rollback(5)
+        write_chain(path, chain.genesis, chain.blocks, force=True)
+        wait_until_level(replica, chain)
+
+
+def test_a_replica_serves_on_through_an_invalid_block_and_an_invalid_rival(followed):
+    chain, path, writer = followed
+    with following(path) as replica:
+        root = chain.module.tip.root.hex()
+        writer.append(chain.next_block(flip(bet())))
+        wait_for(lambda: health(replica) == {"invalid_block"})
+        assert replica.request("GET", "/api/v1/quote?bet=slots")[0] == 503
+        chain.rollback(4)
+        chain.add(producer=RIVAL)
+        write_chain(path, chain.genesis, [*chain.blocks, chain.next_block(flip(bet()))], force=True)
+        wait_for(lambda: "block 6" in replica.request("GET", "/api/v1/health")[1])
+        assert replica.get("blocks/latest")["root"] == root
+        chain.idle(3)
+        with ChainWriter(path, chain.genesis) as writer:
+            writer.keep_level(chain.module)
+        wait_until_level(replica, chain)
+        wait_for(lambda: not health(replica))

@@ -12,10 +12,9 @@ import pytest
 
 from tests.commands import ZBC_APPS
 from tests.kit import ALICE, GENESIS_HASH, NOW, Chain, bet
-from zbc_apps import ChainWriter, read_blocks, tools
+from zbc_apps import ChainWriter, Module, read_blocks, tools
 from zbc_apps.chain.source import open_input
-from zbc_apps.ledger.snapshot import MAGIC, import_snapshot
-from zbc_apps.ledger.store import MemoryStore
+from zbc_apps.ledger.snapshot import MAGIC
 
 OVERSIZED = {
     "bet": [tools.sign_bet(ALICE, GENESIS_HASH, "slots", stake=1, timestamp=NOW, message=bytes(300_000))],
@@ -85,4 +84,4 @@ def test_a_gzipped_snapshot_is_read(tmp_path):
     exported = chain.module.read().export_snapshot(plain := io.BytesIO())
     (tmp_path / "snapshot").write_bytes(gzip.compress(plain.getvalue()))
     with open_input(tmp_path / "snapshot") as source:
-        assert import_snapshot(MemoryStore(), source, exported.digest) == exported
+        assert Module.import_snapshot(None, source, exported.digest) == exported

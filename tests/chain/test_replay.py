@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -39,21 +40,21 @@ def test_a_generated_chain_is_lifelike_and_agrees_with_the_naive_model(generated
 @pytest.mark.parametrize("name", ["chain.jsonl", "chain.msgpack.gz"])
 def test_generate_gives_the_same_bytes_for_the_same_arguments(tmp_path, name):
     def generate(seed):
-        assert finish("generate", tmp_path / name, "--blocks", 3, "--bets", 30, "--seed", seed).status == 0
+        assert finish("generate", tmp_path / name, "--blocks", 3, "--bets", 30, "--seed", seed, "--force").status == 0
         return (tmp_path / name).read_bytes()
 
     assert generate(5) == generate(5) != generate(-5)
 
 
-def test_a_second_run_resumes_and_writes_only_its_own_events(ask, generated, root, tmp_path):
-    arguments = "--db", tmp_path / "db", "--events", tmp_path / "events"
+def test_a_second_run_resumes_and_continues_the_events_file(ask, generated, root, tmp_path):
+    arguments, whole = ("--db", tmp_path / "db", "--events", events := tmp_path / "events"), generated.parent / "events"
+    events.write_bytes(whole.read_bytes())  # a run that makes the ledger starts afresh
     ask("replay", write_lines(tmp_path / "half", read_lines(generated)[:16]), *arguments)
-    first = read_lines(tmp_path / "events")
+    assert read_lines(events) == [event for event in read_lines(whole) if event["height"] <= 15]
+    events.write_bytes(whole.read_bytes()[: events.stat().st_size + 3000])  # as a kill leaves it
     resumed = ask("replay", generated, *arguments, "--expect-root", root)
-    assert (resumed["skipped"], resumed["applied"]) == (15, 25)
-    assert first + read_lines(tmp_path / "events") == read_lines(generated.parent / "events")
-    assert ask("replay", tmp_path / "half", *arguments)["height"] == 40
-    assert read_lines(tmp_path / "events") == []
+    assert (resumed["skipped"], resumed["applied"], events.read_bytes()) == (15, 25, whole.read_bytes())
+    assert (ask("replay", tmp_path / "half", *arguments)["height"], events.read_bytes()) == (40, whole.read_bytes())
     assert "the root is" in ask("replay", generated, *arguments, "--expect-root", "00" * 32, status=10)["error"]
 
 
@@ -138,7 +139,9 @@ def test_a_reorganisation_to_an_invalid_or_too_deep_block_changes_nothing(ask, f
         chain = Chain(fork.genesis)
         for block in fork.blocks[:height]:
             chain.apply(block)
-        write_chain(tmp_path / "other", fork.genesis, [*chain.blocks, chain.next_block(transaction, producer=RIVAL)])
+        write_chain(
+            tmp_path / "other", fork.genesis, [*chain.blocks, chain.next_block(transaction, producer=RIVAL)], force=True
+        )
         ask("replay", tmp_path / "other", "--db", db, "--reorg", status=status)
         assert dump(db) == before
 
@@ -160,7 +163,7 @@ def test_a_refused_run_leaves_the_events_file_and_the_chain_alone(ask, fork, gen
         in ask("replay", generated, "--db", tmp_path / "db", "--events", tmp_path / "events", status=2)["error"]
     )
     assert (tmp_path / "events").read_text() == "kept"
-    assert "would overwrite" in ask("replay", tmp_path / "main", "--events", tmp_path / "main", status=2)["error"]
+    assert "other files" in ask("replay", tmp_path / "main", "--events", tmp_path / "main", status=2)["error"]
     assert len(read_lines(tmp_path / "main")) == 7
 
 
@@ -206,3 +209,59 @@ def test_a_held_hash_with_other_contents_is_not_passed_silently(ask, generated, 
     records[7][key] = change(records[7][key])
     reply = ask("replay", write_lines(tmp_path / "changed", records), "--db", tmp_path / "db", status=status)
     assert reply["height"] == (7 if status else 40)
+
+
+def rival_chain(tmp_path, fork, height, length, invalid_at=None):
+    """The fork's chain up to that height, then blocks of another producer's."""
+    chain = Chain(fork.genesis)
+    for block in fork.blocks[:height]:
+        chain.apply(block)
+    for nonce in range(length):
+        chain.add(bet(plays=20, nonce=100 + nonce), producer=RIVAL)
+    blocks = [
+        replace(each, transactions=[flip(bet())]) if each.header.height == invalid_at else each for each in chain.blocks
+    ]
+    write_chain(tmp_path / "other", fork.genesis, blocks, force=True)
+    return chain
+
+
+@pytest.mark.parametrize("branch_bytes", [2**28, 1], ids=["in memory", "outgrowing a branch"])
+@pytest.mark.parametrize(
+    ("length", "invalid_at", "tip"), [(5, 5, None), (5, 6, None), (2, 5, None), (5, 7, 6), (2, None, 5), (5, None, 8)]
+)
+def test_a_rival_is_taken_only_if_it_is_valid_as_far_as_the_tip(
+    ask, fork, tmp_path, monkeypatch, branch_bytes, length, invalid_at, tip
+):
+    monkeypatch.setattr("zbc_apps.host.branch.BRANCH_BYTES", branch_bytes)
+    db, events, straight = tmp_path / "other db", tmp_path / "events", tmp_path / "straight"
+    ask("replay", tmp_path / "main", "--db", db, "--events", events)
+    before, rival = (dump(db), events.read_bytes()), rival_chain(tmp_path, fork, 3, length, invalid_at)
+    ask("replay", tmp_path / "other", "--db", db, "--events", events, status=2)
+    assert (dump(db), events.read_bytes()) == before
+    ask("replay", tmp_path / "other", "--db", db, "--events", events, "--reorg", status=10 if invalid_at else 0)
+    if tip is None:
+        assert (dump(db), events.read_bytes()) == before
+    else:
+        ask("replay", tmp_path / "other", "--events", straight, status=10 if invalid_at else 0)
+        assert (ask("audit", "--db", db)["root"], read_lines(events)) == (
+            rival.module.read().tip_at(tip).root.hex(),
+            read_lines(straight),
+        )
+
+
+def test_a_rival_that_ends_below_a_pruned_ledgers_history_is_not_passed(ask, fork, tmp_path):
+    long = rival_chain(tmp_path, fork, 3, 20)
+    ask("replay", tmp_path / "other", "--db", db := tmp_path / "pruned", "--keep", 3)
+    assert ask("replay", tmp_path / "main", "--db", db, status=2)["height"] == 4
+    write_chain(tmp_path / "start", long.genesis, long.blocks[:6])
+    assert ask("replay", tmp_path / "start", "--db", db)["skipped"] == 6
+
+
+def test_trusted_blocks_that_are_pruned_are_never_called_verified(ask, fork, tmp_path):
+    honest = rival_chain(tmp_path, fork, 3, 20, invalid_at=5)
+    ask("replay", tmp_path / "other", "--db", db := tmp_path / "pruned", "--keep", 3, "--trust")
+    assert ask("replay", tmp_path / "other", "--db", db, status=10)["code"] == "bad_signature"
+    write_chain(tmp_path / "honest", honest.genesis, honest.blocks)
+    ask("replay", tmp_path / "honest", "--db", db := tmp_path / "second", "--keep", 3, "--trust")
+    reply = ask("replay", tmp_path / "honest", "--db", db, status=7)
+    assert (reply["code"], reply["trusted"], reply["verified"]) == ("pruned", [[1, 19]], 4)

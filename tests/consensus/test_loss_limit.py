@@ -80,7 +80,8 @@ def test_a_refusal_a_quote_and_the_pool_agree_on_what_may_be_staked():
     with pytest.raises(Refused, match=r"may stake now is 6\.00 ZBC") as caught:
         chain.module.check(bet("crash 2", 6 * COIN + 1), NOW)
     receipt = reader.receipt(chain.bet(refused).app_id)
-    assert caught.value.code == receipt["reason"] == verify_receipt(receipt).receipt["reason"] == "loss_limit"
+    assert caught.value.code == receipt["reason"] == "loss_limit"
+    assert verify_receipt(receipt, trust=True).receipt["reason"] == "loss_limit"
 
 
 def test_a_producers_check_leaves_no_mark_on_its_block():
@@ -100,7 +101,7 @@ def test_an_upgrade_to_come_leaves_the_digest_as_it_was():
 
 def test_the_audit_finds_a_bet_that_broke_the_limit(monkeypatch):
     chain = Chain(genesis(loss_limit_basis_points=1))
-    monkeypatch.setattr(loss_limit.LossLimit, "allows", lambda *_: True)
+    monkeypatch.setattr(loss_limit.LimitInForce, "allows", lambda *_: True)
     chain.add(bet())
     assert [each.invariant for each in chain.module.audit().mismatches] == ["loss_limit"]
 

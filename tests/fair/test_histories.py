@@ -281,7 +281,6 @@ def test_the_outside_files_with_no_headings_ask(check, shared, name, answer, agr
     content = (shared / f"histories/{name}.csv").read_bytes()
     anchor = ["--anchor=5000901:a18e29686375e348dee386066afbdb2c5f06e445905cd655e5d2d71d2db20df2"] * ("index" in name)
     assert "--column" in check(content, *anchor, status=2)["error"]
-    content = content.replace(b", ", b",")
     assert check(content, *anchor, *(f"--column={each}" for each in answer))["agree"] == agree
 
 

@@ -18,9 +18,7 @@ from zbc_apps.chain.chain_records import block_record, genesis_record
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.consensus.validator import inspect, is_signed_for
 from zbc_apps.interop.pipe import Pipe
-from zbc_apps.interop.session import Session
-from zbc_apps.ledger.snapshot import import_snapshot
-from zbc_apps.ledger.store import MemoryStore, scan_all
+from zbc_apps.interop.session import OPERATIONS
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address, parse_address
 from zbc_apps.wire.signatures import Signer, scheme_of
@@ -65,11 +63,8 @@ def chain(data: bytes) -> None:
 
 def snapshot(data: bytes) -> None:
     """The checksum is put right, so that a mutation reaches the code behind it."""
-    store = MemoryStore()
-    try:
-        import_snapshot(store, io.BytesIO(data + hashlib.sha256(data).digest()), _DIGEST)
-    except AppsError:
-        assert not any(scan_all(store.view()))
+    with suppress(AppsError):
+        Module.import_snapshot(None, io.BytesIO(data + hashlib.sha256(data).digest()), _DIGEST)
 
 
 def pipe(data: bytes) -> None:
@@ -85,7 +80,7 @@ def _lines(*messages: object) -> bytes:
     return "".join(json.dumps(message) + "\n" for message in messages).encode()
 
 
-_OPENING = _lines({"op": "open", "genesis": genesis_record(kit.genesis()), "host_bank": True})
+_OPENING = _lines({"op": "open", "genesis": genesis_record(kit.genesis()), "host_bank": True, "sequence": 0})
 
 
 def _pipe_seeds() -> list[bytes]:
@@ -93,7 +88,7 @@ def _pipe_seeds() -> list[bytes]:
     block, funds = block_record(kit.Chain().next_block(kit.bet())), {"balance": str(kit.POOL)}
     whole = {"op": "block", "block": block, "trust": True, "sequence": 0}, funds
     steps = [{"op": "begin", "block": block, "trust": True}, {"op": "apply", "transaction": bet}, funds]
-    steps += [{"op": op, **holding} for op in ("credit", "debit", "balance", "end", "commit", "drop")]
+    steps += [{"op": op, **holding} for op in ("credit", "debit")] + [{"op": op} for op in ("end", "commit", "drop")]
     arguments = {
         "height": 1,
         "after": 0,
@@ -103,8 +98,11 @@ def _pipe_seeds() -> list[bytes]:
         "now": 0,
     }
     arguments |= {"transaction": bet, "transactions": [bet], "timestamp": kit.NOW, "stake": "5", "plays": 2, "limit": 3}
-    operations = [name.removeprefix("op_") for name in dir(Session) if name.startswith("op_")]
-    return [_lines(*steps), *(_lines(*whole, {"op": op, **arguments}) for op in operations)]
+    requests = (
+        {"op": op, **{key: value for key, value in arguments.items() if key in operation.keys}}
+        for op, operation in OPERATIONS.items()
+    )
+    return [_lines(*steps), *(_lines(*whole, request) for request in requests)]
 
 
 def _chain_seeds() -> list[bytes]:

@@ -2,13 +2,12 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import replace
 
 import pytest
 
 import zbc_apps
-from tests.banks import DictBank
-from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, Chain, app, app_id, bet, flip, genesis, signed, twins
+from tests.banks import BatchBank, DictBank, NumberedBank
+from tests.kit import ALICE, BOB, FEE, NOW, POOL, RIVAL, Chain, app, app_id, bet, flip, genesis, signed, twins
 from zbc_apps import (
     ZBC,
     HostDatabase,
@@ -18,13 +17,12 @@ from zbc_apps import (
     Module,
     NotFound,
     Refused,
-    Upgrade,
     read_blocks,
     read_genesis,
     tools,
 )
 from zbc_apps.wire.amounts import COIN
-from zbc_apps.wire.curve25519 import Ed25519
+from zbc_apps.wire.signatures import Ed25519
 
 
 def test_a_draft_takes_the_same_steps_as_a_whole_block(generated):
@@ -55,8 +53,8 @@ def test_a_transfer_funds_a_later_bet_of_the_same_block():
 
 
 def test_a_dropped_or_invalid_block_leaves_no_trace(host_database):
-    chain = Chain(location=HostDatabase(host_database, b"apps/"), bank=(bank := DictBank(alice=POOL)))
-    before = dict(host_database), dict(bank.balances)
+    chain = Chain(location=HostDatabase(host_database, b"apps/"), bank=BatchBank(host_database, POOL))
+    before = dict(host_database)
     dropped, invalid = (chain.module.begin(chain.next_block().header) for _ in range(2))
     for draft in (dropped, invalid):
         draft.apply(bet())
@@ -67,7 +65,7 @@ def test_a_dropped_or_invalid_block_leaves_no_trace(host_database):
     for step in (dropped.commit, invalid.end, invalid.commit):
         with pytest.raises(InputError, match="is dropped"):
             step()
-    assert (dict(host_database), dict(bank.balances)) == before
+    assert dict(host_database) == before
 
 
 def test_the_hosts_batch_commits_both_or_neither(host_database):
@@ -162,7 +160,7 @@ def test_the_first_bad_transaction_is_reported_whichever_thread_checks_it():
 
 def test_other_threads_see_whole_blocks(tmp_path):
     """Each block moves Alice's last coin to the pool or back, so half a block would show."""
-    chain = Chain(location=tmp_path, bank=DictBank(alice=COIN + FEE))
+    chain = Chain(location=tmp_path, bank=NumberedBank(alice=COIN + FEE))
     block, running, seen = chain.next_block(bet()), True, set()
     whole_blocks = {(0, 0, 0), (1, COIN, 1), "duplicate_transaction"}
 
@@ -221,27 +219,22 @@ def test_a_check_that_straddles_a_block_and_its_rollback_is_made_again():
     assert chain.module.check(bet(), NOW).app_id == app_id(bet())
 
 
-def test_a_ledger_opens_only_under_its_own_genesis(tmp_path):
-    start = genesis(upgrades=[Upgrade(1, envelope="net"), Upgrade(9, envelope="none")])
-    with Module(tmp_path, start) as module:
-        module.apply_block(HOUSE.produce(start, NOW))
-    for other, cause in (
-        (replace(start, pool={ZBC: 1}), "pool"),
-        (replace(start, rules=replace(start.rules, min_fee=1)), "rules"),
-        (replace(start, balances={}), "balances"),
-        (replace(start, upgrades=start.upgrades[1:]), "upgrades"),
-    ):
-        with pytest.raises(InputError, match=f"differs in {cause}$"):
-            Module(tmp_path, other)
-    rescheduled = replace(start, upgrades=[start.upgrades[0], Upgrade(2, min_fee=7)], pool={ZBC: POOL, 5: 0})
-    Module(tmp_path, rescheduled).close()
-    with Module(tmp_path) as module:
-        assert module.genesis.rules_at(9) == replace(start.rules, envelope="net", min_fee=7)
+@pytest.mark.parametrize("trust", [False, True])
+def test_a_block_cannot_end_without_the_bets_that_it_announced(trust):
+    chain = Chain()
+    block = chain.next_block(b"\1\0\0\0", bet(), bet(nonce=1))
+    draft = chain.module.begin(block.header, upcoming=block.transactions, trust=trust)
+    for transaction in block.transactions[1:]:
+        with pytest.raises(InputError, match=r"announced.*producing"):
+            draft.end()
+        draft.apply(transaction)
+    assert draft.end() == Chain().apply(block)
+    assert chain.module.begin(block.header, upcoming=block.transactions, producing=True).end().events == []
 
 
 def test_the_built_in_bank_and_the_hosts_exclude_each_other(tmp_path):
     with pytest.raises(InputError, match="built-in bank"):
-        Module(tmp_path / "new", genesis(balances={}), bank=DictBank())
+        Module(tmp_path / "new", genesis(balances={}), bank=NumberedBank())
     assert not (tmp_path / "new").exists()
     chain = Chain(genesis(balances={}))
     with pytest.raises(InputError, match="host's bank"):

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from tests.commands import PROJECT, ZBC_APPS
+from tests.commands import PROJECT, ZBC_APPS, read_lines, write_lines
 from tests.kit import ALICE, POOL, RIVAL, Chain, genesis
 from zbc_apps.chain.chain_files import write_chain
 
@@ -74,8 +74,21 @@ def test_it_recovers_from_a_kill_at_every_step(branches, tmp_path, during):
     assert (status, kill_at > 10) == (0, True)
 
 
-def test_it_recovers_when_the_ledger_loses_the_tail_of_its_log(branches, tmp_path):
-    run_host(tmp_path / "host", tmp_path / "first")
-    (log,) = (tmp_path / "host" / "ledger").glob("*.log")
-    os.truncate(log, log.stat().st_size - 1)
-    check_finishes(tmp_path / "host", tmp_path / "second", branches)
+def test_it_joins_a_rebuilt_ledger_and_loses_nothing_to_a_lost_one(ask, branches, tmp_path):
+    host = tmp_path / "host"
+    run_host(host, tmp_path / "second")
+    bank = (host / "bank.json").read_text()
+    shutil.rmtree(host / "ledger")
+    assert "the bank is at block 3" in run_host(host, tmp_path / "second").stderr
+    first, *blocks = read_lines(tmp_path / "second")
+    ask("replay", write_lines(tmp_path / "bankless", [first | {"balances": None}, *blocks]), "--db", host / "ledger")
+    check_finishes(host, tmp_path / "second", branches)
+    assert (host / "bank.json").read_text() == bank
+
+
+def test_an_invalid_rival_leaves_its_chain_and_its_balances_whole(ask, branches, tmp_path):
+    run_host(host := tmp_path / "host", tmp_path / "first")
+    before, records = (host / "bank.json").read_text(), read_lines(tmp_path / "second")
+    records[2]["timestamp"] = 0
+    assert "bad_timestamp" in run_host(host, write_lines(tmp_path / "forged", records)).stderr
+    assert ((host / "bank.json").read_text(), ask("pool", "--db", host / "ledger")["height"]) == (before, 2)

@@ -4,13 +4,14 @@ from collections import Counter
 
 import pytest
 
-from tests.commands import finish, start
-from tests.kit import ALICE, FEE, NOW, Chain, app_id, bet, genesis
+import zbc_apps
+from tests.commands import finish, read_lines, start
+from tests.kit import ALICE, FEE, HOUSE, NOW, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, StorageError
 from zbc_apps.chain.chain_records import block_record, genesis_record
-from zbc_apps.host.banking import RelayedBank
 from zbc_apps.interop.session import Session
 from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.hashes import sha3
 
 ACCOUNT = {"account": ALICE.account.hex(), "token": "0"}
 
@@ -39,7 +40,7 @@ def test_a_host_runs_blocks_over_its_own_bank(send, tmp_path):
     chain = Chain()
     root = chain.add(bet()).root.hex()
     assert (
-        send("open", genesis=genesis_record(genesis()), host_bank=True, id=7).items()
+        send("open", genesis=genesis_record(genesis()), host_bank=True, sequence=0, id=7).items()
         >= {"id": 7, "protocol": 1}.items()
     )
     assert send("check", transaction=bet().hex(), now=NOW)["app_id"] == str(app_id(bet()))
@@ -83,21 +84,21 @@ def test_a_bad_request_gets_an_error_and_the_process_carries_on():
     assert output.status == 0
 
 
-class Host(RelayedBank):
+class Host:
     """A host that takes its changes from the replies, over the session alone."""
 
     def __init__(self, directory):
         self.balances, self.directory, self.session = Counter({(ALICE.account, 0): 5 * COIN}), str(directory), None
-        self.opened = self.restart()
+        self.opened = self.restart(sequence=0)
 
     def balance(self, account, token):
         return self.balances[account, token]
 
-    def restart(self):
+    def restart(self, **position):
         if self.session:
-            self.session.op_close()
-        self.session = Session(self.directory, self)
-        return self.send("open", genesis=genesis_record(genesis()), host_bank=True)
+            self.session.close()
+        self.session = Session(self.directory, self.balance)
+        return self.send("open", genesis=genesis_record(genesis()), host_bank=True, **position)
 
     def send(self, op, **request):
         return self.session.handle({"op": op, **request})
@@ -115,13 +116,80 @@ def test_the_steps_are_numbered_and_can_be_asked_for_again(tmp_path):
     assert host.send("block", block=block_record(block), sequence=1)["code"] == "bank_behind"
 
 
-@pytest.mark.parametrize("charged", [False, True])
-def test_a_host_that_knows_no_steps_cannot_undo_a_bet_that_it_never_charged_for(tmp_path, charged):
-    host = Host(tmp_path)
-    host.send("block", block=block_record(Chain().next_block(bet())))
-    host.balances[ALICE.account, 0] -= charged * (COIN + FEE)
+def test_a_host_that_lost_a_reply_writes_nothing_until_it_has_said_where_it_is(tmp_path):
+    host, chain = Host(tmp_path), Chain()
+    chain.add(bet(stake=4 * COIN))
+    host.send("block", block=block_record(chain.blocks[0]))  # it never stores this reply
     host.restart()
-    assert host.send("rollback", height=0).get("code") == (None if charged else "bank_behind")
+    second = {"block": block_record(chain.next_block(bet(stake=4 * COIN, nonce=1)))}
+    for op, request in (("block", second), ("begin", second), ("rollback", {"height": 0}), ("branch", {"height": 0})):
+        assert host.send(op, **request)["code"] == "bank_required"
+    host.restart(sequence=0)
+    assert (
+        host.send("block", **second)["code"]
+        == host.send("pick", transactions=[], timestamp=NOW)["code"]
+        == "bank_behind"
+    )
+    (step,) = host.send("changes", after=0)["steps"]
+    host.balances[ALICE.account, 0] += int(step["balance_changes"][0]["amount"])
+    assert host.send("block", **second)["code"] == "insufficient_balance"
+
+
+def test_a_temporary_ledger_never_charges_a_bank_again():
+    opening = {"op": "open", "genesis": genesis_record(genesis()), "host_bank": True}
+    block = {"op": "block", "block": block_record(Chain().next_block(bet()))}
+    requests = [
+        opening | {"sequence": 1},
+        opening,
+        block,
+        block | {"sequence": 1},
+        {"op": "changes", "after": 1},
+        block,
+    ]
+    replies = finish("pipe", input="\n".join(map(json.dumps, requests)).encode()).out.splitlines()
+    assert [json.loads(line).get("code") for line in replies] == [
+        "bank_ahead",
+        None,
+        "bank_required",
+        *["bank_ahead"] * 3,
+    ]
+
+
+def test_a_host_joins_a_rebuilt_ledger_by_its_height_hash_and_sequence(tmp_path):
+    host, chain = Host(tmp_path / "lost"), Chain(location=tmp_path / "rebuilt")
+    chain.idle()
+    chain.module.close()
+    host.directory, at = str(tmp_path / "rebuilt"), {"height": 2, "hash": chain.blocks[1].header.hash.hex()}
+    for position in ({}, {"sequence": 30}, {**at, "height": 1, "sequence": 30}):
+        assert host.restart(**position)["code"] == "bank_required"
+    assert host.restart(**at)["error"] == "sequence is missing"
+    assert host.restart(**at, sequence=30)["sequence"] == 30
+    assert host.send("block", block=block_record(HOUSE.produce(chain.blocks[1].header, NOW)))["sequence"] == 31
+    assert host.restart(**at, sequence=30)["sequence"] == 31
+    assert host.send("rollback", height=2)["code"] == "bank_behind"
+
+
+@pytest.mark.parametrize("key", ["hostBank", "host_bnak", "Host_bank"])
+def test_a_key_that_an_operation_lacks_is_refused(key):
+    session = Session(None)
+    assert (
+        f"'{key}' is not a key"
+        in session.handle({"op": "open", "genesis": genesis_record(genesis()), key: True})["error"]
+    )
+    assert "no ledger is open" in session.handle({"op": "pool"})["error"]
+
+
+def test_a_block_whose_bets_were_announced_and_never_applied_cannot_end(tmp_path):
+    host, block = Host(tmp_path), block_record(Chain().next_block(bet()))
+    host.send("begin", block=block)
+    assert "announced" in host.send("end")["error"]
+    host.send("begin", block=block, producing=True)
+    assert host.send("end")["events"] == []
+
+
+def test_the_pipe_takes_any_block_that_python_does(tmp_path):
+    block = Chain().next_block(*[b"\1\0\0\0"] * 10_001)
+    assert Host(tmp_path).send("block", block=block_record(block))["root"] == Chain().apply(block).root.hex()
 
 
 def test_the_pipe_offers_the_readers_queries_and_the_drafts_check(tmp_path):
@@ -148,4 +216,50 @@ def test_an_open_that_meets_damage_leaves_no_ledger_open(tmp_path, monkeypatch):
         assert "damaged" in session.handle(request)["error"]
     Module(tmp_path).close()
     assert session.handle(request)["success"]
-    session.op_close()
+    session.close()
+
+
+def test_a_rival_is_tried_on_a_branch_and_reaches_the_bank_and_the_chain_file_as_one_step(tmp_path):
+    host, ours, theirs, file = Host(tmp_path / "db"), Chain(), Chain(), tmp_path / "chain.jsonl"
+    assert host.restart(sequence=0, chain_file=str(file))["version"] == zbc_apps.__version__
+    ours.add(bet(stake=4 * COIN))
+    host.send("block", block=block_record(ours.blocks[0]))
+    host.balances[ALICE.account, 0] -= 4 * COIN + FEE
+    theirs.add(bet(stake=3 * COIN), producer=RIVAL)  # which only the refund of the first can pay for
+    theirs.add()
+    for ending in ("abandon", "switch"):
+        assert host.send("branch", height=0)["root"] == host.opened["root"]
+        assert host.send("block", block=block_record(theirs.blocks[0]))["sequence"] == 1
+        assert host.send("block", block=block_record(theirs.blocks[1]) | {"timestamp": 0})["code"] == "bad_timestamp"
+        host.send("begin", block=block_record(theirs.blocks[1]))
+        host.send("end")
+        assert "in progress" in host.send("switch")["error"]
+        assert host.send("commit")["height"] == 2
+        assert (host.send("pool")["height"], len(read_lines(file))) == (1, 2)
+        reply = host.send(ending)
+    assert (reply["root"], reply["sequence"]) == (theirs.module.tip.root.hex(), 2)
+    assert reply["balance_changes"] == [{**ACCOUNT, "amount": str(COIN)}]
+    assert read_lines(file)[1:] == list(map(block_record, theirs.blocks))
+    assert "no branch is open" in host.send("switch")["error"]
+
+
+def test_a_producer_admits_picks_and_gives_the_hash_last(tmp_path):
+    host, bets = Host(tmp_path), [bet(stake=2 * COIN, nonce=nonce).hex() for nonce in range(3)]
+    assert host.send("reserve", **ACCOUNT, amount=COIN)["success"]
+    assert host.send("admit", transaction=bets[0], now=NOW)["expires"] == NOW + 3600
+    assert (
+        host.send("admit", transaction=bets[1], now=NOW).items()
+        >= {"code": "insufficient_balance", "retry": True}.items()
+    )
+    picked = host.send("pick", transactions=["01000000", *bets], timestamp=NOW, keep_hosts=True, max_bytes=len(bets[0]))
+    assert picked["transactions"] == ["01000000", bets[0]]
+    assert picked["left_out"][0] == {
+        "transaction_hash": sha3(bytes.fromhex(bets[1])).hex(),
+        "code": "block_full",
+        "retry": True,
+    }
+    block = Chain().next_block(bytes.fromhex(bets[0]))
+    host.send("begin", block=block_record(block) | {"hash": None})
+    host.send("apply", transaction=bets[0])
+    assert "hash" in host.send("end")["error"]
+    assert host.send("end", hash=block.header.hash.hex())["root"] == Chain().apply(block).root.hex()

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from tests.commands import PROJECT
-from tests.kit import Chain, bet, flip
+from tests.commands import PROJECT, finish
+from tests.kit import NOW, Chain, bet, flip
 from zbc_apps import HostDatabase, Module, StorageError
-from zbc_apps.ledger import leveldb, schema
+from zbc_apps.ledger import database as databases
+from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 
 SMALL_BUFFER = 2**16
@@ -40,7 +41,7 @@ def fill_until_a_table_is_flushed(chain, directory, tables=0):
 
 @pytest.fixture
 def flushed(tmp_path, monkeypatch):
-    monkeypatch.setitem(leveldb._OPTIONS, "write_buffer_size", SMALL_BUFFER)
+    monkeypatch.setitem(databases._OPTIONS, "write_buffer_size", SMALL_BUFFER)
     chain = Chain(location=tmp_path / "db")
     fill_until_a_table_is_flushed(chain, tmp_path / "db")
     chain.module.close()
@@ -125,4 +126,56 @@ for _ in range(30):
 def test_closing_while_other_threads_read_gives_them_an_error(ledger, tmp_path):
     command = [sys.executable, "-c", CLOSE_UNDER_READERS, shutil.copytree(ledger, tmp_path / "db")]
     done = subprocess.run(command, cwd=PROJECT, capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_table_that_is_deleted_while_the_ledger_is_open_is_damage(tmp_path):
+    chain = Chain(location=tmp_path)
+    chain.add(bet())
+    for _ in range(2):  # reopening turns the log into a table, which the next opening has no need to read
+        chain.module.close()
+        chain = Chain(location=tmp_path)
+        chain.add()
+    min(tmp_path.glob("*.ldb")).unlink()
+    for action in (lambda: chain.module.check(bet(), NOW), chain.add, chain.module.read):
+        with pytest.raises(StorageError, match=r"damaged.*deleted"):
+            action()
+    assert list(chain.module.troubles()) == ["damage"]
+
+
+def test_tables_may_have_the_names_that_older_leveldb_gave_them(ask, flushed):
+    root = ask("audit", "--db", flushed)["root"]
+    for table in flushed.glob("*.ldb"):
+        table.rename(table.with_suffix(".sst"))
+    assert ask("audit", "--db", flushed)["root"] == root
+
+
+def test_a_running_hosts_database_is_busy_whatever_state_its_files_are_in(host_database, tmp_path):
+    Chain(location=HostDatabase(host_database, b"apps/")).add()
+    next((tmp_path / "host").glob("*.log")).rename(tmp_path / "as if just replaced")
+    assert finish("pool", "--db", tmp_path / "host", "--prefix", "apps/").status == 9
+
+
+CLOSE_IN_A_HANDLER = """
+import signal, sys
+from tests.kit import Chain
+from zbc_apps import InputError, Module
+for attempt in range(60):
+    chain = Chain(location=sys.argv[1])
+    signal.signal(signal.SIGALRM, lambda *_: chain.module.close())
+    signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 0.00007)
+    try:
+        while True:
+            chain.add() if attempt % 2 else list(chain.module.read().blocks())
+    except InputError as error:
+        assert "closed" in str(error), error
+with Module(sys.argv[1]) as module:
+    assert module.audit().mismatches == []
+"""
+
+
+def test_closing_in_a_signal_handler_never_hangs(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", CLOSE_IN_A_HANDLER, tmp_path], cwd=PROJECT, capture_output=True, timeout=60
+    )
     assert (done.returncode, done.stderr) == (0, b"")

@@ -9,9 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.banks import NumberedBank, refusal
 from tests.commands import PROJECT, dump, unpack
-from zbc_apps import Module, read_blocks
+from tests.kit import ALICE, POOL, Chain, bet
+from zbc_apps import Module, StorageError, read_blocks
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.binding import plyvel
 from zbc_apps.node.directory import open_devnet
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"
@@ -76,5 +79,45 @@ def test_a_devnet_carries_on_with_its_balances_and_transfers(tmp_path, expected)
 def test_the_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):
     names = "archive", "pruned", "hosted"
     letters = {key[:1] for name in names for key in dump(stored(name, tmp_path_factory.mktemp(name)))}
-    assert letters >= {each.letter for each in (schema.EXPOSURES, schema.BANK, schema.STEPS, schema.HORIZON)}
+    assert letters >= {each.letter for each in (schema.EXPOSURES, schema.STEPS, schema.HORIZON)}
+    assert b"B" in letters  # the link to a bank, which format 3 replaces
     assert letters >= {each.letter for each in (schema.KEPT, schema.KEPT_PROOFS, schema.REPEATABLE, schema.DEBTS)}
+
+
+@pytest.mark.parametrize("state", ["as stored", "in format 1", "after a power cut lost a confirmation"])
+def test_the_host_of_a_bank_with_no_sequence_joins_as_a_numbered_one(tmp_path, state):
+    """That bank had taken three bets of Alice's, one a block."""
+    chain = Chain(bank=(bank := NumberedBank(alice=POOL)))
+    for nonce in range(3):
+        chain.add(bet(nonce=nonce))
+    at, bank.steps = bank.at, []
+    with plyvel.DB(str(stored("plain-bank", tmp_path))) as database:
+        if state == "in format 1":
+            for key in [key for key, _ in database if key[:1] in b"NWBSA"]:
+                database.delete(key)
+            database.put(schema.FORMAT.key(), schema.FORMAT.encode(1))
+        elif state != "as stored":
+            database.put(schema.MARKERS.key(3), schema.MARKERS.encode(True))
+    with Module(tmp_path) as module:
+        assert refusal(module.rollback, 0) == "bank_required"
+    assert refusal(Module, tmp_path, bank=bank) == "bank_required"
+    Module(tmp_path, bank=bank, at=at).close()
+    with Module(tmp_path, bank=bank) as module:
+        module.rollback(0)
+        assert (bank.sequence, bank.balance(ALICE.account, 0), module.audit().mismatches) == (1, POOL, [])
+
+
+def test_a_hole_that_took_a_step_with_it_is_still_damage(tmp_path):
+    with plyvel.DB(str(stored("plain-bank", tmp_path))) as database:
+        database.put(schema.MARKERS.key(3), schema.MARKERS.encode(True))
+        database.delete(schema.STEPS.key(2))
+    with pytest.raises(StorageError, match="hole"):
+        Module(tmp_path)
+
+
+def test_a_snapshot_of_a_hosts_ledger_that_is_not_yet_migrated_awaits_its_bank(ask, tmp_path, tmp_path_factory):
+    file, copy = tmp_path_factory.mktemp("out") / "snapshot", tmp_path_factory.mktemp("copy")
+    digest = ask("snapshot", "export", file, "--db", stored("plain-bank", tmp_path))["digest"]
+    ask("snapshot", "import", file, "--db", copy, "--digest", digest)
+    with Module(copy) as module:
+        assert refusal(module.rollback, 3) == "bank_required"

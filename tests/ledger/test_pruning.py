@@ -49,7 +49,7 @@ def test_every_block_gives_an_archives_events_root_digest_and_open_receipts(chai
     unsettled = [each for status in ("pending", "owed") for each in archive.read().bets(status=status)]
     assert min(each.height for each in unsettled) < pruned.read().first_height == 40 - DEPTH
     for each in unsettled:
-        verify_receipt(pruned.read().receipt(each.app_id), look_up=archive.read().receipt)
+        verify_receipt(pruned.read().receipt(each.app_id), look_up=archive.read().receipt, trust=True)
         assert pruned.read().receipt(each.app_id) == archive.read().receipt(each.app_id)
     assert pruned.audit().mismatches == []
 
@@ -105,7 +105,7 @@ def test_what_is_gone_is_pruned_and_not_missing(ask, cli, chain_file, ledger, ro
     assert "rollback_depth" in ask("prune", "--db", tmp_path, "--keep", DEPTH - 1, status=2)["error"]
     reply = ask("prune", "--db", tmp_path, "--keep", 10)
     assert (reply["height"], reply["root"], reply["first_height"]) == (40, root, 30)
-    gone = [("bet", lost["app_id"]), ("bet", lost["transaction_hash"]), ("bets", "--height", 3), ("export", "x")]
+    gone = [("bet", lost["app_id"]), ("bet", lost["transaction_hash"]), ("bets", "--to", 3), ("export", "x")]
     for command in (*gone, ("snapshot", "digest")):
         assert ask(*command, "--db", tmp_path, status=7)["code"] == "pruned"
     assert "code" not in ask("bet", 1, "--db", tmp_path, status=7)
@@ -130,7 +130,7 @@ def test_pruning_as_it_goes_and_afterwards_leave_the_same_records(ask, chain_fil
 def test_a_kill_at_any_point_of_pruning_leaves_a_whole_ledger(ask, chain_file, root, tmp_path, monkeypatch):
     """A kill can only cut the log short."""
     monkeypatch.setattr("zbc_apps.host.writer._KEYS_PER_PRUNING", 20)
-    monkeypatch.setattr("zbc_apps.ledger.leveldb.SharedLevelDB.compact", lambda _: None)
+    monkeypatch.setattr("zbc_apps.ledger.store.LevelStore.compact", lambda _: None)
     ask("replay", chain_file, "--db", tmp_path / "db")
     digest = ask("snapshot", "digest", "--state-only", "--db", tmp_path / "db")["digest"]
     ask("prune", "--db", tmp_path / "db", "--keep", DEPTH)
@@ -138,6 +138,7 @@ def test_a_kill_at_any_point_of_pruning_leaves_a_whole_ledger(ask, chain_file, r
     for kept in range(0, log.stat().st_size, log.stat().st_size // 8):
         copy = shutil.copytree(tmp_path / "db", tmp_path / str(kept))
         os.truncate(copy / log.name, kept)
+        (copy / "ACKNOWLEDGED").unlink()
         reached.add(ask("pool", "--db", copy)["first_height"])
         assert ask("audit", "--db", copy)["root"] == root
         assert ask("snapshot", "digest", "--state-only", "--db", copy)["digest"] == digest

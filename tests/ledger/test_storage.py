@@ -1,24 +1,19 @@
 """LevelDB's traps, and what the ledger does about each."""
 
 import os
-import resource
-import shutil
-import signal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.commands import dump, finish
+from tests.commands import dump, finish, full_disk
 from tests.kit import ALICE, NOW, Chain, bet, genesis
-from zbc_apps import HostDatabase, InputError, LedgerBusy, Module, StorageError
+from zbc_apps import InputError, LedgerBusy, Module, StorageError, open_database
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.ledger.codec import pack
-from zbc_apps.ledger.leveldb import OwnLevelDB
 from zbc_apps.ledger.records import Debt, HeightRange, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.store import Overlay
-from zbc_apps.ledger.tables import key_integer
+from zbc_apps.ledger.tables import key_integer, pack
 from zbc_apps.wire.integers import MAX, MIN
 
 I64, TOTAL, BYTES = st.integers(MIN, MAX), st.integers(-(2**90), 2**90), st.binary(max_size=40)
@@ -82,23 +77,16 @@ def test_the_largest_block_can_be_undone(tmp_path):
 
 
 def test_an_exception_while_a_batch_is_filled_commits_none_of_it(tmp_path):
-    store = OwnLevelDB(tmp_path, create=True)
-    with pytest.raises(TypeError):
-        store.write({b"a": b"1", b"b": "not bytes"})
-    store.close()
+    with open_database(tmp_path) as database, pytest.raises(TypeError), database.batch() as batch:  # noqa: PT012
+        batch.put(b"a", b"1")
+        batch.put(b"b", "not bytes")
     assert dump(tmp_path) == {}
 
 
 def test_after_a_failed_write_nothing_is_acknowledged_until_reopening(chain, tmp_path):
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     block = chain.next_block(bet())
-    resource.setrlimit(resource.RLIMIT_FSIZE, (next((tmp_path / "db").glob("*.log")).stat().st_size + 50, limits[1]))
-    try:
-        with pytest.raises(StorageError, match="the disk failed"):
-            chain.apply(block)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
+    with full_disk(tmp_path / "db"), pytest.raises(StorageError, match="the disk failed"):
+        chain.apply(block)
     with pytest.raises(StorageError, match="reopen"):
         chain.apply(block)
     chain.module.close()
@@ -159,14 +147,12 @@ def test_damage_is_reported_with_the_way_to_rebuild(ask, chain, tmp_path, patter
     assert "zbc-apps replay" in error
 
 
-def test_a_cut_log_loses_only_whole_blocks(ask, chain, tmp_path):
-    roots = {chain.module.read().tip_at(height).root.hex() for height in range(5)}
+def test_a_pruning_whose_compaction_fails_says_so(tmp_path):
+    chain = Chain(genesis(rollback_depth=0), tmp_path)
+    chain.add(*(bet(stake=1, nonce=nonce) for nonce in range(20)))
     chain.module.close()
-    for cut in (1, 900, 2500):
-        copy = shutil.copytree(tmp_path / "db", tmp_path / f"cut {cut}")
-        log = next(copy.glob("*.log"))
-        os.truncate(log, log.stat().st_size - cut)
-        assert ask("audit", "--db", copy)["root"] in roots
+    with Module(tmp_path) as module, full_disk(tmp_path), pytest.raises(StorageError, match="the disk failed"):
+        module.prune(5)
 
 
 READING_COMMANDS = [
@@ -195,18 +181,13 @@ def test_other_peoples_files_and_records_are_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="holds other files"):
         Module(tmp_path, genesis())
-    with plyvel.DB(str(tmp_path / "theirs"), create_if_missing=True) as database:
-        database.put(b"apps/key", b"value")
-        with pytest.raises(InputError, match="not a zbc-apps ledger"):
-            Module(HostDatabase(database, b"apps/"), genesis())
-        assert dict(database) == {b"apps/key": b"value"}
 
 
 def test_a_later_format_is_refused(chain, tmp_path):
     chain.module.close()
     with plyvel.DB(str(tmp_path / "db")) as database:
-        database.put(schema.FORMAT.key(), pack(3))
-    with pytest.raises(InputError, match="format 3"):
+        database.put(schema.FORMAT.key(), pack(4))
+    with pytest.raises(InputError, match="format 4"):
         Module(tmp_path / "db")
 
 

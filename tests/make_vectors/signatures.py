@@ -11,9 +11,8 @@ from zbc_apps.wire import secp256k1, vrf
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.address import format_address, zoobc_text
 from zbc_apps.wire.create_app import CREATE_APP
-from zbc_apps.wire.curve25519 import ED25519
 from zbc_apps.wire.hashes import blake2b, hash160, sha3, sha256
-from zbc_apps.wire.signatures import Signer, scheme_of
+from zbc_apps.wire.signatures import ED25519, Signer, scheme_of
 from zbc_apps.wire.transaction import Escrow, Head, Tail, encode_transaction, signing_digest
 
 _KEY = sha3(b"signer")

@@ -1,4 +1,4 @@
-"""`python -m simulator FIRST_SEED [LAST_SEED]`"""
+"""`python -m tests.simulator FIRST_SEED [LAST_SEED]`"""
 
 import sys
 import traceback
@@ -12,7 +12,7 @@ def attempt(seed: int) -> Counter[str] | str:
     try:
         return simulate(seed)
     except Exception:
-        return f"{traceback.format_exc()}\nSeed {seed} failed. Repeat it with: python -m simulator {seed}"
+        return f"{traceback.format_exc()}\nSeed {seed} failed. Repeat it with: python -m tests.simulator {seed}"
 
 
 def main(first: int, last: int) -> None:

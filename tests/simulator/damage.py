@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 class Damage(NamedTuple):
     name: str
-    may_lose_the_tail: bool = False
-    """A log that ends early looks like a write that a crash interrupted."""
     may_show_later: bool = False
     """A table's block is checked only when it is read."""
 
@@ -18,8 +16,8 @@ KINDS = {
     Damage("a manifest cut short"): ("MANIFEST-*", "cut"),
     Damage("a bit flipped in a manifest"): ("MANIFEST-*", "flip"),
     Damage("a log deleted"): ("*.log", "delete"),
-    Damage("a log cut short", may_lose_the_tail=True): ("*.log", "cut"),
-    Damage("a bit flipped in a log", may_lose_the_tail=True): ("*.log", "flip"),
+    Damage("a log cut short"): ("*.log", "cut"),
+    Damage("a bit flipped in a log"): ("*.log", "flip"),
     Damage("a table deleted"): ("*.ldb", "delete"),
     Damage("a table cut short", may_show_later=True): ("*.ldb", "cut"),
     Damage("a bit flipped in a table", may_show_later=True): ("*.ldb", "flip"),

@@ -10,6 +10,7 @@ from tests import kit
 from tests.model import Invalid, Model
 from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, Module, NoOp, Upgrade
 from zbc_apps.tools import Producer, Signer
+from zbc_apps.wire.hashes import sha3
 
 TRANSFER = struct.Struct("<I36s36sqq")
 """The hosts' own transaction: type 1, sender, recipient, token and amount."""
@@ -55,15 +56,35 @@ class Link(NamedTuple):
     built_in: Model
     """Under the built-in bank, which knows no transfers and burns the fees."""
 
+    @property
+    def has_bets(self) -> bool:
+        return any(event[0] in (EventKind.STAKE, EventKind.NOOP) for event in self.hosted.events)
+
 
 def is_transfer(transaction: bytes) -> bool:
     return transaction[0] == 1
+
+
+def spoiled(block: Block, draw: random.Random, is_trusted: bool) -> Block:
+    """The same block, made invalid in a way that even a node which trusts signatures and proofs sees, if it does."""
+    header = block.header
+    ways = [
+        replace(block, transactions=[*block.transactions, b"\x18"]),
+        replace(block, deposits=[Deposit(ZBC, 0)]),
+        replace(block, header=replace(header, timestamp=0)),
+        replace(block, header=replace(header, proof=kit.flip(header.proof))),
+        replace(
+            block, transactions=[*block.transactions, kit.flip(kit.bet(timestamp=header.timestamp, fee=0, stake=0))]
+        ),
+    ]
+    return draw.choice(ways[:3] if is_trusted else ways)
 
 
 class World:
     def __init__(self, draw: random.Random, counts: Counter[str]) -> None:
         self._draw = draw
         self._counts = counts
+        self._blocks: dict[bytes, Block] = {}
         self._archives: dict[bool, Module] = {}
         self.has_built_in_bank = draw.random() < 0.6
         """Without it, a bet may be funded by a transfer alone."""
@@ -92,6 +113,21 @@ class World:
             module.apply_block(self.link(height).block, trust=True)
         return module
 
+    def announce_an_upgrade(self) -> None:
+        """One that is far off, so that the model need not know of it."""
+        upgrades = [*self.genesis.upgrades, Upgrade(10**6 + len(self.genesis.upgrades), min_fee=1)]
+        self.genesis, self.banked_genesis = (
+            replace(each, upgrades=upgrades) for each in (self.genesis, self.banked_genesis)
+        )
+
+    def blocks_up_to(self, tip_hash: bytes) -> list[Block]:
+        """On any branch."""
+        blocks = []
+        while block := self._blocks.get(tip_hash):
+            blocks.append(block)
+            tip_hash = block.header.previous_hash
+        return blocks[::-1]
+
     def fork(self) -> None:
         """Now and then it is deeper than any node can undo."""
         depth = self._draw.randint(1, ROLLBACK_DEPTH + 1)
@@ -108,12 +144,14 @@ class World:
         timestamp = parent.timestamp + draw.choice([0, 15, 15, 15, 1500])
         block = draw.choice(_PRODUCERS).produce(parent, timestamp, transactions, deposits)
         while True:
+            block = replace(block, header=replace(block.header, hash=sha3(repr(block).encode())))
             try:
                 link = Link(block, block.header.hash, tip.hosted.after(block), tip.built_in.after(block))
                 break
-            except Invalid:  # a block's hash is opaque, so dropping a transaction does not spoil it
+            except Invalid:
                 block = replace(block, transactions=block.transactions[:-1])
         self.links.append(link)
+        self._blocks[link.hash] = block
         self._counts["transfers"] += sum(map(is_transfer, block.transactions))
         self._counts["upgrades"] += any(each.height == self.height for each in self.genesis.upgrades)
         self._counts["bets refused by the loss limit"] += sum(

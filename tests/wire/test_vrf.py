@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.kit import flip
 from zbc_apps.wire import vrf
-from zbc_apps.wire.curve25519 import ED25519
 from zbc_apps.wire.hashes import sha512
+from zbc_apps.wire.signatures import ED25519
 
 
 @given(st.binary(min_size=32, max_size=32), st.binary(max_size=40), st.integers(0, 80 * 8 - 1))

@@ -43,7 +43,7 @@ class Books:
 
     def __init__(self, reader: Reader, rollback_depth: int) -> None:
         self._rollback_depth = rollback_depth
-        self.first_height = reader.first_height + reader.is_pruned * (reader.first_height == reader.tip.height)
+        self.first_height = reader.first_height
         self.height = self.first_height - 1
         self.by_game = defaultdict[tuple[str, int], Totals](Totals)
         self.by_day = defaultdict[tuple[str, int], Totals](Totals)

@@ -5,11 +5,11 @@ Verdicts come back as values, in block order, so the first error is the same for
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from zbc_apps.chain.follow import Pause
 from zbc_apps.chain.workers import Workers
 from zbc_apps.consensus.transition import verify_seed
 from zbc_apps.consensus.validator import Candidate, Inspection, SignatureCheck, inspect, is_signed_for, trust_signature
@@ -23,6 +23,17 @@ _WORK_PER_PROOF = 16
 _WORK_PER_BATCH = 1000
 _BYTES_PER_WORK = 1000
 _AS_TUPLE = attrgetter(*Candidate.__match_args__)
+
+
+class Pause(Enum):
+    """Why no block comes next."""
+
+    FOR_NOW = auto()
+    END = auto()
+    END_AFTER_A_CUT = auto()
+    """The input used to go further, so its host has undone the rest."""
+    INTERRUPTED = auto()
+    """The input has changed, or is no longer wanted. Where it would have ended is not known."""
 
 
 class Verdicts(NamedTuple):

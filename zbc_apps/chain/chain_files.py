@@ -18,11 +18,11 @@ from zbc_apps.chain.chain_records import (
 )
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.source import Chunks, FilePath, Source
-from zbc_apps.chain.stream import read_records
+from zbc_apps.chain.stream import only_record, read_records
 from zbc_apps.chain.values import located
 from zbc_apps.consensus.validator import HOSTS_OWN, inspect, trust_signature
 from zbc_apps.errors import InputError
-from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.blocks import Block, check_bytes
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.limits import USUAL, Limits, check_bet_size, choose, liftable
 
@@ -82,6 +82,20 @@ def read_blocks(path: FilePath, *, limits: bool = True) -> Iterator[Block]:
     """The blocks of a chain file, one at a time. `limits=False` lifts the limits on size, for a file that you trust."""
     with Source(path) as source:
         yield from filter(None, ChainReader(source.name, source.chunks(), choose(limits)).blocks())
+
+
+def encode_block(block: Block) -> bytes:
+    """One record of the compact form, for a peer or a store of the host's own."""
+    return bytes(msgpack.packb(block_record(block, binary=True)))
+
+
+def decode_block(record: bytes, *, limits: bool = True) -> Block:
+    """From one record, in JSON or the compact form."""
+    check_bytes("a block's record", record)
+    with liftable():
+        return read_block_record(
+            only_record(filter(None, read_records(iter([record]), choose(limits)))).value, choose(limits)
+        )
 
 
 def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from zbc_apps.chain import values
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.values import Convert, Fields, Value
 from zbc_apps.errors import InputError, LimitExceeded, quoted
-from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.protocol.blocks import Block, Deposit, Header, check_bytes
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import UPGRADABLE, PluginGame, Rules, Upgrade
 from zbc_apps.wire.limits import USUAL, Limits
@@ -87,6 +87,7 @@ def genesis_record(genesis: Genesis, binary: bool = False) -> dict[str, Any]:
 
 
 def block_record(block: Block, binary: bool = False) -> dict[str, Any]:
+    check_bytes("the block's hash", block.header.hash, 32)
     encode = bytes if binary else bytes.hex
     header = ((name, getattr(block.header, name)) for name in Header.__slots__)
     record = {name: encode(value) if isinstance(value, bytes) else value for name, value in header if value is not None}

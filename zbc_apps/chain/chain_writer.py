@@ -1,84 +1,101 @@
-"""Keeping a chain file in step with a node."""
+"""Keeping a chain file level with a node."""
 
 import json
 import mmap
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Self
+from typing import BinaryIO, NamedTuple, Self
 
-from zbc_apps.chain.atomic import open_for_writing, replacing
-from zbc_apps.chain.chain_files import json_line, read_genesis, write_chain
+from zbc_apps.chain import values
+from zbc_apps.chain.chain_files import json_line, read_genesis
 from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.lines import find_boundary
+from zbc_apps.chain.output import Output, check_output, open_for_writing, writing
 from zbc_apps.chain.source import open_stream
-from zbc_apps.chain.values import Fields, integer
-from zbc_apps.errors import InputError
-from zbc_apps.ledger.pool_ledger import check_same_chain
+from zbc_apps.errors import ErrorCode, InputError, NotFound
+from zbc_apps.host.module import Module
+from zbc_apps.ledger.stored_genesis import check_same_chain
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.integers import MAX, check_integer
+
+
+class _Line(NamedTuple):
+    height: int
+    hash: bytes
+    end: int
 
 
 class ChainWriter:
     """Appends to a JSON Lines chain file, across forks, restarts and failed writes."""
 
     def __init__(self, path: str | os.PathLike[str], genesis: Genesis) -> None:
-        self.height = genesis.height
-        """Of the last block in the file. After a crash it can be behind the ledger: append what it lacks."""
-        self._start = genesis.height
-        self._name = os.fspath(path)
+        self._path = os.fspath(path)
+        check_output(path, Output.CHAIN)
         if not os.path.exists(path) or not os.path.getsize(path):
-            write_chain(path, genesis, [])
-        with open_stream(path) as existing:
-            if existing.read(2) != b'{"' or not existing.readline().endswith(b"}\n"):
-                raise InputError(f"{self._name}: only a plain JSON Lines chain can be appended to")
-            written = read_genesis(path, limits=False)
-            check_same_chain(self._name, written, genesis, height=-1)  # its upgrades are replaced
-            if written != genesis:
-                with replacing(path) as out:
-                    out.write(json_line(genesis_record(genesis)))
-                    shutil.copyfileobj(existing, out)
-        self._file = open_for_writing(path, "r+b")
+            with writing(path, Output.CHAIN) as out:
+                out.write(json_line(genesis_record(genesis)))
+        self._open()
         try:
-            self.truncate(MAX)
+            self._highest = self.height
+            self._set_genesis(genesis)
         except BaseException:
             self.close()
             raise
 
+    @property
+    def height(self) -> int:
+        """Of the last block in the file."""
+        return self._last.height
+
+    def keep_level(self, apps: Module) -> None:
+        """Call it when the host starts, and after each commit, rollback or switch.
+
+        It drops the blocks that the ledger has undone, and adds those that the file lacks. A file that is ahead of a
+        lost or rebuilt ledger is left whole until the ledger catches up.
+        """
+        reader = apps.read()
+        shared = top = min(self.height, reader.tip.height)
+        try:
+            while (line := self._line_at(shared)).end > self._start.end and line.hash != reader.tip_at(shared).hash:
+                shared -= 1
+            if shared < top or self.height <= apps.highest_height:
+                self.truncate(shared)
+            self._set_genesis(apps.genesis)
+            self._add(reader.blocks(reader.first_height if self._last == self._start else self.height + 1))
+        except NotFound as error:
+            raise InputError(f"{self._path} cannot be continued from block {shared}: {error}") from None
+
     def append(self, block: Block) -> None:
-        """A block at a height that the file has replaces that one and all after it.
+        """One that the file holds is skipped. Another at that height replaces it, and all after it.
 
         If the disk fails, this raises `OSError` and leaves the file whole, so it can be called again.
         """
-        height = block.header.height
-        if not self._start < height <= self.height + 1:
-            raise InputError(f"block {height} cannot follow the chain file, which ends at {self.height}")
-        descriptor = self._file.fileno()
-        if height <= self.height or os.fstat(descriptor).st_size != self._end:
-            self.truncate(height - 1)
-        line, written = json_line(block_record(block)), 0
-        try:
-            while written < len(line):
-                written += os.pwrite(descriptor, line[written:], self._end + written)
-        except BaseException:
-            with suppress(OSError):  # if this fails too, the next call tries again
-                os.ftruncate(descriptor, self._end)
-            raise
-        self._end += len(line)
-        self.height = height
+        header = block.header
+        if self._line_at(header.height)[:2] == (header.height, header.hash):
+            return
+        parent = self._line_at(header.height - 1)
+        # A node that began from a snapshot has no blocks from before it.
+        starts_late = parent == self._start and self._start.height < header.height - 1 < self._first_height()
+        if not starts_late and parent[:2] != (header.height - 1, header.previous_hash):
+            raise InputError(f"block {header.height} cannot follow the chain file, which ends at {self.height}")
+        self.truncate(header.height - 1)
+        self._add([block])
 
     def truncate(self, height: int) -> None:
-        """Drop the blocks above `height`, and any line that a crash cut short."""
-        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            end, last = text.rfind(b"\n") + 1, self._start
-            while start := text.rfind(b"\n", 0, end - 1) + 1:
-                if (found := self._height_of(text[start:end], start)) <= height:
-                    last = found
-                    break
-                end = start
-        self._file.truncate(end)
-        self._end: int = end
-        self.height = last
+        """Drop the blocks above `height`, as long as a rollback could reach it."""
+        if check_integer("height", height) < self.height:
+            kept, depth = self._line_at(height), self._genesis.rules.rollback_depth
+            if max(height, self._first_height() - 1) < self._highest - depth:
+                raise InputError(
+                    f"cutting {self._path} from block {self._highest} to {height} is deeper than the rollback_depth of "
+                    f"{depth:,}, so it would lose blocks that no fork has undone. Call keep_level(apps) instead",
+                    code=ErrorCode.ROLLBACK_TOO_DEEP,
+                )
+            self._file.truncate(kept.end)
+            self._last = kept
 
     def close(self) -> None:
         self._file.close()
@@ -89,9 +106,70 @@ class ChainWriter:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _height_of(self, line: bytes, offset: int) -> int:
+    def _open(self) -> None:
+        with open_stream(self._path) as file:
+            first = file.readline()
+            if not (first.startswith(b'{"') and first.endswith(b"}\n")):
+                raise InputError(f"{self._path}: only a plain JSON Lines chain can be appended to")
+            self._genesis = read_genesis(self._path, limits=False)
+            self._start = self._last = _Line(self._genesis.height, self._genesis.hash, len(first))
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                end = text.rfind(b"\n") + 1  # a crash may have cut the last line short, or left zeros in it
+                while end > len(first) and self._last == self._start:
+                    line = text[(start := text.rfind(b"\n", 0, end - 1) + 1) : end]
+                    if line.strip() and (b"\0" not in line or end < len(text)):
+                        self._last = self._parse(line, end)
+                    end = start
+        self._file: BinaryIO = open_for_writing(self._path, "r+b")
+        self._file.truncate(self._last.end)
+
+    def _set_genesis(self, genesis: Genesis) -> None:
+        """Only the upgrades to come may change."""
+        if genesis != self._genesis:
+            check_same_chain(self._path, self._genesis, genesis, self.height)
+            with open_stream(self._path) as existing, writing(self._path, Output.CHAIN, force=True) as out:
+                existing.readline()
+                out.write(json_line(genesis_record(genesis)))
+                shutil.copyfileobj(existing, out)
+            self.close()
+            self._open()
+
+    def _add(self, blocks: Iterable[Block]) -> None:
+        descriptor, last = self._file.fileno(), self._last
+        try:
+            for block in blocks:
+                if last is self._last:
+                    os.ftruncate(descriptor, last.end)  # a failed write may have left something
+                line, written = json_line(block_record(block)), 0
+                while written < len(line):
+                    written += os.pwrite(descriptor, line[written:], last.end + written)
+                last = _Line(block.header.height, block.header.hash, last.end + len(line))
+            if last is not self._last:
+                os.fsync(descriptor)
+        except BaseException:
+            with suppress(OSError):
+                os.ftruncate(descriptor, self._last.end)
+            raise
+        self._last, self._highest = last, max(self._highest, last.height)
+
+    def _line_at(self, height: int) -> _Line:
+        """The last one that is not above that height, or else the genesis's."""
+        if height >= self.height:
+            return self._last
+        with open_stream(self._path) as file:
+            line, end = find_boundary(file, self._start.end, lambda line: self._parse(line, 0).height > height)
+        return self._parse(line, end) if line else self._start
+
+    def _first_height(self) -> int:
+        with open_stream(self._path) as file:
+            file.seek(self._start.end)
+            line = next((each for each in file if each.strip()), b"")
+        return self._parse(line, 0).height if line.endswith(b"\n") else MAX
+
+    def _parse(self, line: bytes, end: int) -> _Line:
         """No limit on size applies here: the file holds whatever the node accepted."""
         try:
-            return Fields(json.loads(line)).get("height", integer)
+            fields = values.Fields(json.loads(line))
+            return _Line(fields.get("height", values.integer), fields.get("hash", values.data), end)
         except (ValueError, RecursionError, InputError):
-            raise InputError(f"{self._name}: the line at byte {offset:,} is not a block") from None
+            raise InputError(f"{self._path}: the line that starts {line[:40]!r} is not a block") from None

@@ -46,7 +46,7 @@ def writing(
         yield sys.stdout.buffer
         return
     check_output(path, kind, inputs=inputs, force=force)
-    if _is_stream(path):
+    if is_stream(path):
         with open_for_writing(path, "ab") as stream:
             yield stream
         return
@@ -65,7 +65,7 @@ def writing(
 
 def check_output(path: FilePath, kind: Output, *, inputs: Iterable[FilePath | None] = (), force: bool = False) -> None:
     """Refuse a path whose file must not be lost. `force` never gives up one of `inputs`, or a ledger's file."""
-    if path == "-" or _is_stream(path):
+    if path == "-" or is_stream(path):
         return
     target = Path(os.path.realpath(path))
     if any(_is_same_file(target, each) for each in inputs if each is not None):
@@ -96,7 +96,7 @@ def sync_directory(directory: FilePath) -> None:
             os.close(descriptor)
 
 
-def _is_stream(path: FilePath) -> bool:
+def is_stream(path: FilePath) -> bool:
     return bool(_OPEN_DESCRIPTOR.fullmatch(os.fspath(path))) or (os.path.exists(path) and not os.path.isfile(path))
 
 

@@ -14,7 +14,7 @@ from zbc_apps.chain.stream import Record, read_file
 from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
-from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.host.receipts import Receipt
 from zbc_apps.protocol.events import EventKind
 
 _KINDS = {kind.name.lower() for kind in EventKind}

@@ -1,198 +1,186 @@
 """Applying a chain to a ledger in bulk: skipping what it holds, and stopping or switching at a fork."""
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 
-from zbc_apps.chain.ahead import CheckAhead, Verdicts
-from zbc_apps.chain.committer import Committer, OnCommit
-from zbc_apps.chain.follow import Pause, Rewind
+from zbc_apps.chain import held
+from zbc_apps.chain.ahead import CheckAhead, Pause, Verdicts
+from zbc_apps.chain.bulk import BulkWriter, Progress
+from zbc_apps.chain.lines import EventsFile
 from zbc_apps.chain.noops import NoOpCount
 from zbc_apps.consensus.context import Context
-from zbc_apps.consensus.transition import apply_block, check_header, trust_seed, unsealed, verify_seed
-from zbc_apps.consensus.validator import HOSTS_OWN, Fault, inspect, trust_signature
-from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
-from zbc_apps.host.history import History
-from zbc_apps.ledger.debt_order import DebtOrder
-from zbc_apps.ledger.journal import Journal, Settled
-from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.pruning import BLOCKS_PER_COMMIT, prune
-from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import View
+from zbc_apps.consensus.transition import Transition, trust_seed, unsealed
+from zbc_apps.errors import ErrorCode, InputError, InvalidBlock, NotFound
+from zbc_apps.host.location import Location
+from zbc_apps.host.module import Module
+from zbc_apps.host.pruning import check_keep
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import SealedBlock
 from zbc_apps.protocol.blocks import Block, Header
-from zbc_apps.protocol.genesis import Genesis
-
-_PRUNING_INTERVAL = 16
-"""Blocks. Finding where to prune costs more than pruning an empty block, so several are done together."""
+from zbc_apps.protocol.genesis import Genesis, require_games
 
 
-class Replay:
+class Replica(Module):
+    """A module with no host, which takes its blocks from a chain."""
+
     def __init__(
-        self, ledger: PoolLedger, ahead: CheckAhead, reorg: bool, on_commit: OnCommit | None, keep: int | None = None
+        self,
+        location: Location,
+        genesis: Genesis,
+        *,
+        trust: bool = False,
+        reorg: bool = False,
+        jobs: int = 1,
+        keep: int | None = None,
+        events: EventsFile | None = None,
     ) -> None:
-        self.applied = self.skipped = self.verified = 0
-        """Blocks that were new; that were held; and that were held on trust and are now checked."""
-        self.noops = NoOpCount()
-        self.first_applied: int | None = None
-        self._ledger = ledger
-        self._trust = ahead.trust
-        self._reorg = reorg
-        self._ahead = ahead
-        self._on_commit = on_commit
-        self._tip = ledger.state().tip
-        self._previous: Header | None = None
-        self._keep = keep
-        self._debt_order: DebtOrder | None = None
-        self.pruned = 0
-
-    def run(self, blocks: Iterable[Block | Pause]) -> None:
-        """At a pause, all before it is committed. So is all before an error."""
-        self._committer = Committer(self._ledger, self._on_commit)
-        with closing(self._committer) as committer, self._ledger.activity.watching():
+        self.progress, self.noops = Progress(), NoOpCount()
+        self._trust, self._reorg, self._events = trust, reorg, events
+        if keep is not None:
+            check_keep(keep, genesis)
+        with ExitStack() as stack:
+            self._ahead = stack.enter_context(closing(CheckAhead(genesis, trust, jobs)))
             try:
+                super().__init__(location)  # a ledger that exists takes the genesis only with its next write
+            except NotFound:
+                super().__init__(location, genesis)
+            stack.callback(super().close)
+            self.created, self._writer.keep = self._writer.created, keep
+            self._ledger.stage().adopt(genesis)
+            if events and self.created:
+                events.continue_from(None, [(genesis.height, self.read().events(genesis.height))])
+            self._resources = stack.pop_all()
+
+    def replay(self, genesis: Genesis, blocks: Iterable[Block | Pause]) -> None:
+        """At a pause, all before it is written. So is all before an error, unless that is an unfinished rival."""
+        require_games(genesis.rules, *genesis.upgrades)
+        self._genesis = self._ahead.genesis = genesis
+        self._previous: SealedBlock | None = None
+        """The input's last block so far."""
+        self._bulk = BulkWriter(self._writer, genesis, self._events, self.progress)
+        with closing(self._bulk):
+            try:
+                item: object = None
                 for item in self._ahead.check(blocks, self._is_known):
-                    if item is None or isinstance(item, Rewind):
-                        self._pause(item)
-                    else:
-                        self._take(*item)
-                        committer.write_if_full()
-            except (InvalidBlock, InputError):
-                committer.flush()
+                    self._pause(item) if isinstance(item, Pause) else self._take(*item)
+                if item is not Pause.INTERRUPTED:
+                    self._pause(Pause.END)
+            except (InvalidBlock, InputError) as error:
+                self._bulk.keep_what_is_valid()
+                if isinstance(error, InvalidBlock):
+                    self._met(error)
                 raise
-            self._pause(None)
+
+    def undo(self, height: int) -> None:
+        """As `rollback`, which a copy that awaits its bank would refuse."""
+        with closing(BulkWriter(self._writer, self.genesis, None, self.progress)) as bulk:
+            bulk.roll_back(height)
+            bulk.flush()
+
+    def shortfall(self) -> NotFound | None:
+        """What it was asked to verify, and could not."""
+        cause = (
+            f"{self.progress.unverifiable:,} blocks were applied on trust and have since been pruned, so the ledger "
+            "cannot show that they are the file's. To verify them, replay into a new ledger; or else give --trust"
+        )
+        return NotFound(cause, code=ErrorCode.PRUNED) if self.progress.unverifiable else None
 
     def free_disk(self) -> None:
         """LevelDB frees it by itself as later blocks come. After a bulk of pruning, that could take long."""
-        if 4 * self.pruned > self._tip.height - self._ledger.genesis.height:
+        if 4 * self._writer.activity.counters()["blocks_pruned"] > self.tip.height - self.genesis.height:
             self._ledger.store.compact()
 
-    def adopt(self, genesis: Genesis) -> None:
-        """Between two runs, for a file whose upgrades to come have changed."""
-        self._ledger.adopt(genesis)
-        self._ahead.genesis, self._previous = genesis, None
+    def holds(self, header: Header) -> bool:
+        """Or has pruned."""
+        state = self._ledger.state()
+        found = state.get(schema.BLOCKS, header.height)
+        return found.hash == header.hash if found else header.height <= state.pruned_through
 
-    def _pause(self, pause: Pause) -> None:
-        if pause is not None and pause.height < self._tip.height:
-            self._roll_back(self._committer.journal, pause.height)
-            self._tip, self._previous = self._committer.journal.state.tip, None
-        while self._prune():  # what an earlier run kept
-            self._committer.write_if_full()
-        self._committer.flush()
+    def report(self, cause: str, trouble: str) -> None:
+        """Until the next block, or until the replica is level with its input."""
+        self._writer.activity.troubles = {cause: trouble}
 
-    def _prune(self) -> int:
-        if self._keep is None:
-            return 0
-        count = prune(self._committer.journal, self._ledger.genesis, self._keep, _PRUNING_INTERVAL * BLOCKS_PER_COMMIT)
-        self.pruned += count
-        self._ledger.activity.pruned(count)
-        return count
-
-    def _roll_back(self, journal: Journal, height: int) -> None:
-        journal.roll_back(height)
-        self._ledger.activity.rolled_back(self._tip.height, height)
+    def close(self) -> None:
+        self._resources.close()
 
     def _take(self, block: Block, verdicts: Verdicts | None) -> None:
         header = block.header
-        if self._is_pruned(header):
-            self._check_pruned(header)
-            self.skipped += 1
+        if not self._genesis.height < header.height <= self._bulk.tip.height:
+            self._append(block, verdicts)
+        elif header.height <= (state := self._bulk.change.state).pruned_through:
+            self._pass_pruned(block, verdicts)
+        elif state.block(header.height).hash != header.hash:
+            self._fork(header)
+            self._append(block, verdicts)
         elif self._is_known(block):
-            self._check_held(block)
-            self.skipped += 1
-        elif self._holds(header):
-            self._verify_trusted(block, verdicts)
-        elif self._ledger.genesis.height < header.height <= self._tip.height:
-            self._switch_branch(block, verdicts)
+            held.check_held(state, self._genesis, block, self._trust)
+            self.progress.skipped += 1
         else:
-            self._append(self._committer.journal, block, verdicts)
-        self._previous = header
-        if header.height % _PRUNING_INTERVAL == 0:
-            self._prune()
-
-    def _is_pruned(self, header: Header) -> bool:
-        is_old = self._ledger.genesis.height < header.height <= self._tip.height
-        return is_old and header.height <= self._committer.journal.state.pruned_through
-
-    def _check_pruned(self, header: Header) -> None:
-        """Of the pruned blocks, only the last is still known by its hash."""
-        state = self._committer.journal.state
-        if header.height == state.pruned_through and header.hash != state.block(header.height).hash:
-            cause = f"the chain forks from the ledger at or below height {header.height}, which has been pruned"
-            raise InputError(cause, code=ErrorCode.ROLLBACK_TOO_DEEP, height=header.height)
-
-    def _holds(self, header: Header) -> bool:
-        if not self._ledger.genesis.height < header.height <= self._tip.height:
-            return False
-        return self._committer.journal.state.block(header.height).hash == header.hash
+            parent = state.block(header.height - 1)
+            held.check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
+            held.check_held(state, self._genesis, block, self._trust)
+            self._bulk.mark_verified(header.height, header.proof or b"")
+            self.progress.verified += 1
+        self._previous = unsealed(header, header.hash)
 
     def _is_known(self, block: Block) -> bool:
-        """Held, with nothing left to check."""
-        if self._is_pruned(block.header):
-            return True
-        if not self._holds(block.header):
+        """Held or pruned, with no signature or proof left to check."""
+        height = block.header.height
+        if not self._genesis.height < height <= self._bulk.tip.height:
             return False
-        trusted = self._committer.journal.state.trusted_runs()
-        return self._trust or not any(first <= block.header.height <= last for first, last in trusted)
+        state = self._bulk.change.state
+        if height > state.pruned_through and state.block(height).hash != block.header.hash:
+            return False
+        return self._trust or not any(first <= height <= last for first, last in state.trusted_runs())
 
-    def _append(self, journal: Journal, block: Block, verdicts: Verdicts | None) -> None:
-        settled = self._settle(journal, block, verdicts)
-        journal.append(settled, self._trust)
-        self._tip, self._debt_order = settled.block, settled.debt_order
-        self._committer.note(settled, sum(map(len, block.transactions)))
-        self.applied += 1
-        self.first_applied = min(self.first_applied or self._tip.height, self._tip.height)
+    def _append(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, bulk = block.header, self._bulk
+        bulk.check_bank()
+        verdicts = verdicts or self._ahead.check_now(block, bulk.tip.seed)
+        context = Context(bulk.change, header.height, self._genesis, latest=self._writer.latest)
+        transition = Transition(context, header, block.deposits, trust_seed if self._trust else verdicts.is_proved)
+        for transaction, inspection in zip(block.transactions, verdicts.inspections, strict=True):
+            transition.apply(transaction, inspection)
+        effect = transition.end(header.hash)
+        bulk.add(effect, self._trust)
+        self.noops.count_block(verdicts.inspections, effect.events, len(block.deposits))
 
-    def _settle(self, view: View, block: Block, verdicts: Verdicts | None) -> Settled:
-        header = block.header
-        verdicts = verdicts or self._ahead.check_now(block, State(view).tip.seed)
-        context = Context(view, header.height, self._ledger.genesis, debt_order=self._debt_order)
-        settled = apply_block(context, block, verdicts.inspections, trust_seed if self._trust else verdicts.is_proved)
-        self.noops.count_block(verdicts.inspections, settled.events, len(block.deposits))
-        return settled
+    def _pass_pruned(self, block: Block, verdicts: Verdicts | None) -> None:
+        header, genesis = block.header, self._genesis
+        parent = self._previous if self._previous and self._previous.height == header.height - 1 else None
+        if header.height == genesis.height + 1:
+            parent = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", b"")
+        if not self._is_known(block):
+            if parent:
+                held.check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
+            self.progress.unverifiable += 1
+        held.check_pruned(self._bulk.change.state, genesis, block, parent)
+        self.progress.skipped += 1
 
-    def _switch_branch(self, block: Block, verdicts: Verdicts | None) -> None:
-        header, height = block.header, block.header.height
-        if header.previous_hash != self._committer.journal.state.block(height - 1).hash:
-            if self._previous is None:
+    def _fork(self, header: Header) -> None:
+        height, previous = header.height, self._previous
+        if header.previous_hash != self._bulk.change.state.block(height - 1).hash:
+            if previous is None:
                 raise InputError(f"the file starts at height {height}, on a branch that forks below it", height=height)
-            if self._previous.height != height - 1:
-                raise InvalidBlock.at(
-                    height, ErrorCode.BAD_HEIGHT, f"it follows block {self._previous.height} in the file"
-                )
-            raise InvalidBlock.at(height, ErrorCode.BAD_PARENT, f"its previous_hash is not {self._previous.hash.hex()}")
+            if previous.height != height - 1:
+                raise InvalidBlock.at(height, ErrorCode.BAD_HEIGHT, f"it follows block {previous.height} in the file")
+            raise InvalidBlock.at(height, ErrorCode.BAD_PARENT, f"its previous_hash is not {previous.hash.hex()}")
         if not self._reorg:
-            raise InputError(
-                f"the chain forks from the ledger at height {height}; --reorg switches to it", height=height
-            )
-        # Apart from the main journal, so that an invalid first block leaves the old branch whole.
-        trial = Journal(self._committer.journal, self._ledger.genesis)
-        self._roll_back(trial, height - 1)
-        self._append(trial, block, verdicts)
-        self._committer.journal.changes.update(trial.changes)
+            cause = f"the chain forks from the ledger at height {height}; --reorg switches to it"
+            raise InputError(cause, height=height)
+        self._bulk.roll_back(height - 1)
 
-    def _verify_trusted(self, block: Block, verdicts: Verdicts | None) -> None:
-        header, state = block.header, self._committer.journal.state
-        parent = state.block(header.height - 1)
-        verdicts = verdicts or self._ahead.check_now(block, parent.seed)
-        check_header(header, parent, verdicts.is_proved)
-        for position, inspection in enumerate(verdicts.inspections):
-            if isinstance(inspection, Fault):
-                raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
-        self._check_held(block)
-        self._committer.journal.mark_verified(header.height, header.proof or b"")
-        self.verified += 1
-
-    def _check_held(self, block: Block) -> None:
-        """A block's hash is opaque here, so it does not show that the file's block is the one that was applied."""
-        header, genesis, state = block.header, self._ledger.genesis, self._committer.journal.state
-        held, solo = History(state, genesis).block(header.height), list(block.transactions)
-        if solo != held.transactions:
-            games = genesis.rules_at(header.height).games
-            solo = [each for each in solo if inspect(each, games, trust_signature) is not HOSTS_OWN]
-        if (unsealed(held.header), held.transactions, held.deposits) != (unsealed(header), solo, list(block.deposits)):
-            raise InputError(
-                f"block {header.height} has the hash of one that the ledger holds, but other contents. "
-                "If the file is right, roll back below that block, or replay into a new ledger",
-                height=header.height,
-            )
-        if header.proof not in (None, held.header.proof) and not self._trust:
-            check_header(header, state.block(header.height - 1), verify_seed)
+    def _pause(self, pause: Pause) -> None:
+        bulk, end = self._bulk, self._previous.height if self._previous else None
+        if bulk.is_trying_a_rival and pause in (Pause.FOR_NOW, Pause.INTERRUPTED):
+            return
+        was_cut = pause is Pause.END_AFTER_A_CUT
+        if was_cut and end is not None and bulk.change.state.require(schema.FLOOR) <= end < bulk.tip.height:
+            bulk.roll_back(end)
+        bulk.flush()
+        if self._events and pause is Pause.END:
+            self._events.continue_from(bulk.tip.height, [])
+        if bulk.tip.height in (end, self._genesis.height):
+            self._writer.activity.troubles = {}
+        elif was_cut:
+            self.report("chain_file", f"the followed file ends below the replica's tip, block {bulk.tip.height}")

@@ -23,7 +23,7 @@ _LINES_TO_SNIFF = 100
 _BYTES_TO_SNIFF = 4096
 # A terminal's colour codes and a chat's code fences count as space too.
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*$", re.MULTILINE)
-_NUMBER_WITH_COMMAS = re.compile(r"[#x\u00d7]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+,\d+) ?[x\u00d7]?", re.IGNORECASE)
+_NUMBER_WITH_COMMAS = re.compile(r"[#x\u00d7]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+,\d{1,4}) ?[x\u00d7]?", re.IGNORECASE)
 _SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},\d{3}(\.\d+)?[x\u00d7]?")
 _LOOSE_TIMES_SIGN = re.compile(r"(?<=[0-9]) [xX\u00d7](?![^\s,:])")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|$)|\{\s*$)')

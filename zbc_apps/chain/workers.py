@@ -12,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Generic, TypeVar, cast
@@ -31,6 +32,8 @@ class Workers(Generic[Task, Result]):
         self._processes: list[multiprocessing.process.BaseProcess] = []
         self._waiting: deque[tuple[Task, Connection | None]] = deque()
         context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
+        if count and context.get_start_method() == "spawn":
+            resource_tracker.ensure_running()  # or its start would unblock the signal before the first worker's
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # the workers inherit it
         try:
             for _ in range(count):
@@ -94,6 +97,7 @@ def _work(function: Callable[[Task], Result], pipe: Connection) -> None:
         os._exit(0)
 
     tasks = SimpleQueue[Task]()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     collect_garbage_rarely()
     for job in (exit_with_parent, receive):

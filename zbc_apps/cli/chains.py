@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from zbc_apps.analysis.queries import PoolQuery
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.chain_records import read_rule_values, read_upgrade
 from zbc_apps.chain.importing import NodeImport
@@ -68,7 +69,7 @@ def generate(
 def export(chain: str, node: Node, no_limits: bool, force: bool) -> Report:
     """Write a ledger's blocks as a chain file that replays to the same root, in any form that generate writes."""
     genesis, blocks = node.chain(limits=not no_limits)
-    return _write(chain, genesis, blocks, node.pools()["height"] - genesis.height, force)
+    return _write(chain, genesis, blocks, node.ask(PoolQuery())["height"] - genesis.height, force)
 
 
 def _pool(text: str) -> tuple[int, int]:

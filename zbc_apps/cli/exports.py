@@ -12,10 +12,9 @@ from typing import Any, BinaryIO, TextIO, cast
 
 import click
 
-from zbc_apps.chain.failures import error_json
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
-from zbc_apps.errors import AppsError, InputError
+from zbc_apps.errors import AppsError, InputError, error_json
 
 FORMS = ("table", "jsonl", "csv", "parquet")
 

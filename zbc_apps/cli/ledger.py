@@ -2,14 +2,16 @@
 
 import click
 
-from zbc_apps.chain.atomic import replacing
+from zbc_apps.analysis.queries import AuditQuery
 from zbc_apps.chain.chain_files import read_genesis
+from zbc_apps.chain.output import Output, writing
+from zbc_apps.chain.replay import Replica
 from zbc_apps.chain.replies import coverage_json, tip_json
-from zbc_apps.chain.source import open_stream
+from zbc_apps.chain.source import open_input
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_option, ledger_or_api_options, open_with_any_bank
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
-from zbc_apps.errors import InputError, VerificationFailed
+from zbc_apps.errors import ErrorCode, InputError, VerificationFailed
 from zbc_apps.host.audit_findings import INVARIANTS
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
@@ -23,7 +25,14 @@ from zbc_apps.ledger.snapshot import SnapshotInfo
 def rollback(height: int, db: Location) -> Report:
     """Undo the blocks above HEIGHT."""
     module = open_with_any_bank(db)
-    module.rollback(height)
+    try:
+        module.rollback(height)
+    except InputError as error:
+        if error.code != ErrorCode.BANK_REQUIRED:
+            raise
+        with module:
+            genesis = module.genesis
+        (module := click.get_current_context().with_resource(Replica(db, genesis))).undo(height)
     return Report(tip_json(module.tip), labelled(("Height", module.tip.height), ("Root", module.tip.root.hex())))
 
 
@@ -48,7 +57,7 @@ def prune(db: Location, keep: int) -> Report:
 @reporting
 def audit(node: Node) -> Report:
     """Recompute every invariant from the ledger's records. Signatures and proofs are replay's job."""
-    summary = {**node.coverage(), **node.audit()}
+    summary = node.ask(AuditQuery())
     verdicts = {True: "ok", False: "FAILED", "skipped": "skipped"}
     rows = [
         (verdicts[verdict], name, summary["skipped"].get(name) or INVARIANTS.get(name, ""))
@@ -83,12 +92,13 @@ _height_option = click.option(
 @ledger_or_api_options()
 @_state_only_option
 @_height_option
+@options.force_option
 @reporting
-def export_snapshot(file: str, node: Node, state_only: bool, height: int | None) -> Report:
+def export_snapshot(file: str, node: Node, state_only: bool, height: int | None, force: bool) -> Report:
     """Write a snapshot to FILE (`-` for standard output), and show its digest."""
     if file == "-" and wants_json():
         raise InputError("the snapshot and --json cannot both go to standard output")
-    with replacing(file) as out:
+    with writing(file, Output.SNAPSHOT, force=force) as out:
         info = node.snapshot(out, state_only, height)
     if file != "-":
         return _report(info)
@@ -116,7 +126,7 @@ def digest_snapshot(node: Node, state_only: bool, height: int | None) -> Report:
 def import_snapshot(file: str, db: Location, digest: bytes, genesis: str | None, no_limits: bool) -> Report:
     """Make a new ledger from FILE (`-` for standard input). On any failure nothing is left behind."""
     own = None if genesis is None else read_genesis(genesis, limits=not no_limits)
-    with open_stream(file) as source:
+    with open_input(file) as source:
         info = Module.import_snapshot(db, source, digest, own, limits=not no_limits)
     if own is None:
         warn("note: a digest does not cover the upgrades to come, so the ledger has none until it is given a genesis")

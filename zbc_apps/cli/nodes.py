@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from zbc_apps.analysis.queries import (
-    AuditQuery,
     BetsQuery,
     PoolQuery,
     Query,
@@ -62,12 +61,6 @@ class Node(ABC):
     def coverage(self) -> CoverageJson:
         status = self.ask(PoolQuery())
         return {"first_height": status["first_height"], "pruned": status["pruned"]}
-
-    def pools(self) -> AnyJson:
-        return self.ask(PoolQuery())
-
-    def audit(self) -> AnyJson:
-        return self.ask(AuditQuery())
 
 
 class StoppedNode(Node):

@@ -9,9 +9,6 @@ import click
 from zbc_apps.chain import values
 from zbc_apps.errors import InputError
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
-from zbc_apps.wire.address import parse_address
-from zbc_apps.wire.dates import parse_day
-from zbc_apps.wire.text import tidy
 
 NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
 """Context settings under which `-52` is an argument, not an option."""
@@ -37,15 +34,6 @@ def _directory(value: str) -> str:
     return value
 
 
-def _account(value: str) -> bytes:
-    return parse_address(tidy(value).removeprefix("'"))
-
-
-def _bet_reference(value: str) -> int | bytes:
-    value = tidy(value).removeprefix("'")  # as a cell of `bets --format csv` has it
-    return values.sized_data(32)(value) if len(value.strip()) >= 32 else values.integer(value)
-
-
 class GameName(click.Choice):  # type: ignore[type-arg]
     """A built-in game, or an installed one, which is looked for only if need be."""
 
@@ -69,10 +57,7 @@ class FiniteFloat(click.FloatRange):
 INTEGER = Parsed("integer", values.int64)
 HASH = Parsed("hex", values.sized_data(32))
 SEED = Parsed("hex", values.sized_data(64))
-ACCOUNT = Parsed("address", _account)
 DIRECTORY = Parsed("dir", _directory)
-DAY = Parsed("date", parse_day)
-BET_REFERENCE = Parsed("id", _bet_reference)
 
 force_option = click.option("--force", is_flag=True, help="Replace the output file, whatever it holds.")
 no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")

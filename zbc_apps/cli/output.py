@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from zbc_apps.chain.failures import error_json
-from zbc_apps.errors import AppsError
+from zbc_apps.errors import AppsError, error_json
 
 _BAR_WIDTH = 30
 

@@ -13,7 +13,6 @@ from zbc_apps.chain.values import located
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, labelled, reporting, table
-from zbc_apps.cli.receipts import bet as bet
 from zbc_apps.errors import ErrorCode
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 
@@ -53,10 +52,6 @@ def pool_lines(status: AnyJson) -> Iterator[str]:
             yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
     for warning in status["warnings"]:
         yield from ("", f"Warning: {warning}.")
-
-
-def pool_warnings(status: AnyJson) -> list[str]:
-    return list(status["warnings"])
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""Every rule, apart from the games' own. Start at `transition.apply_block`."""
+"""Every rule, apart from the games' own. Start at `transition.Transition`."""

@@ -1,11 +1,9 @@
 """What every rule is given."""
 
 from zbc_apps.consensus import loss_limit
-from zbc_apps.ledger.bank import Balances
-from zbc_apps.ledger.debt_order import DebtOrder
-from zbc_apps.ledger.funds import BuiltInFunds, Funds, HostFunds, UnlimitedFunds
+from zbc_apps.consensus.funds import Balances, BuiltInFunds, Funds, HostFunds
 from zbc_apps.ledger.store import View
-from zbc_apps.ledger.working import WorkingState
+from zbc_apps.ledger.working import BlockEffect, WorkingState
 from zbc_apps.protocol.genesis import Genesis
 
 
@@ -13,16 +11,11 @@ class Context:
     """One block in progress, over a view of the ledger at its parent. The rules change it, and never the ledger."""
 
     def __init__(
-        self,
-        view: View,
-        height: int,
-        genesis: Genesis,
-        bank: Balances | None = None,
-        debt_order: DebtOrder | None = None,
+        self, view: View, height: int, genesis: Genesis, bank: Balances | None = None, latest: BlockEffect | None = None
     ) -> None:
         self.genesis = genesis
         self.rules = genesis.rules_at(height)
-        self.state = WorkingState(view, height, debt_order)
+        self.state = WorkingState(view, height, latest)
         self.loss_limit = loss_limit.start_block(self.state, genesis)
         self.fees = 0
         """What the block's solo transactions have paid so far, in ZBC."""
@@ -30,4 +23,4 @@ class Context:
         if genesis.balances is not None:
             self.funds = BuiltInFunds(self.state)
         else:
-            self.funds = UnlimitedFunds() if bank is None else HostFunds(bank)
+            self.funds = Funds() if bank is None else HostFunds(bank)

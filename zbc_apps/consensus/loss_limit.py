@@ -25,8 +25,8 @@ def period_start(genesis: Genesis, height: int) -> int:
     return max(genesis.height, height - height % genesis.rules.envelope_window, *changes)
 
 
-class LossLimit:
-    """The limit during one block."""
+class LimitInForce:
+    """The loss limit during one block."""
 
     def __init__(self, state: WorkingState, basis_points: int, period: int) -> None:
         self._state = state
@@ -63,7 +63,7 @@ def floor_of(base: int, basis_points: int) -> int:
     return base - base * basis_points // 10_000
 
 
-def start_block(state: WorkingState, genesis: Genesis) -> LossLimit | None:
+def start_block(state: WorkingState, genesis: Genesis) -> LimitInForce | None:
     """None while the limit is off. Reserves are kept only while it is on, so a chain without it stores nothing."""
     basis_points = _limit_at(genesis, state.height)
     if genesis.upgrades and _changes_at(genesis, state.height):
@@ -71,7 +71,7 @@ def start_block(state: WorkingState, genesis: Genesis) -> LossLimit | None:
             state.exposures.update({key_integer(key): None for key, _ in state.before.scan(schema.EXPOSURES)})
         elif not _limit_at(genesis, state.height - 1):
             _reserve_open_bets(state)
-    return LossLimit(state, basis_points, period_start(genesis, state.height)) if basis_points else None
+    return LimitInForce(state, basis_points, period_start(genesis, state.height)) if basis_points else None
 
 
 def _reserve_open_bets(state: WorkingState) -> None:

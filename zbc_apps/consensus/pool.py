@@ -3,7 +3,6 @@
 from zbc_apps.consensus import envelope
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.loss_limit import reserve
-from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import Debt, OpenBet
 from zbc_apps.protocol.events import Event, EventKind
 
@@ -43,25 +42,18 @@ def pay_win(context: Context, bet: OpenBet, winnings: int, amount: int) -> None:
     if amount:
         _pay(context, bet.token, bet.app_id, bet.account, amount)
     if amount < winnings:
-        pool = state.pools[bet.token]
-        pool.debts_from = min(pool.debts_from, bet.app_id) if pool.debts else bet.app_id
-        pool.debts += 1
-        state.debts[bet.token, bet.app_id] = Debt(bet.account, winnings - amount, amount, state.height if amount else 0)
+        state.add_debt(
+            bet.token, bet.app_id, Debt(bet.account, winnings - amount, amount, state.height if amount else 0)
+        )
 
 
 def pay_debt(context: Context, token: int, app_id: int, debt: Debt, amount: int) -> None:
     """Pay an instalment of the debt with the lowest app id."""
-    state, pool = context.state, context.state.pools[token]
     _pay(context, token, app_id, debt.account, amount)
     if debt.paid:
         envelope.recount_payments(context, token, debt.paid, debt.paid_at)
-    state.add_history(schema.INSTALMENTS, amount, app_id)
-    pool.debts_from = app_id
-    if amount < debt.owed:
-        state.debts[token, app_id] = Debt(debt.account, debt.owed - amount, debt.paid + amount, state.height)
-    else:
-        state.debts[token, app_id] = None
-        pool.debts -= 1
+    rest = Debt(debt.account, debt.owed - amount, debt.paid + amount, context.state.height)
+    context.state.add_instalment(token, app_id, amount, rest if rest.owed else None)
 
 
 def _pay(context: Context, token: int, app_id: int, account: bytes, amount: int) -> None:

@@ -1,46 +1,68 @@
-"""A block's transition. `apply_block` is the whole of it; a host's `Draft` takes the same steps one at a time."""
+"""A block's five steps, in order. Every block, from a host, the pipe or a replay, goes through `Transition`."""
 
 from collections.abc import Callable, Iterable
 
 from zbc_apps.consensus import pool
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import draw_due_bets, pay_winners
-from zbc_apps.consensus.root import seal
+from zbc_apps.consensus.invariants import check_sums
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, judge
 from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
 from zbc_apps.games.tickets import Ticket
-from zbc_apps.ledger.journal import Settled
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
-from zbc_apps.protocol.blocks import Block, Deposit, Header
-from zbc_apps.protocol.events import Event, EventKind, NoOp
+from zbc_apps.ledger.working import BlockEffect
+from zbc_apps.protocol.blocks import Deposit, Header
+from zbc_apps.protocol.events import Event, EventKind, NoOp, pack_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire import vrf
 from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 
 SeedCheck = Callable[[Header, bytes], bool]
 """Given a header and the previous seed, it says whether the new seed is proved."""
 
 
-def apply_block(context: Context, block: Block, inspections: Iterable[Inspection], is_proved: SeedCheck) -> Settled:
-    """A block's five steps. Any of the first three may raise `InvalidBlock`, and then the context is thrown away.
+class Transition:
+    """Steps 1 to 3 may raise `InvalidBlock`, and then the context is thrown away.
 
-    `inspections` has the result of `validator.inspect` for each transaction. It and `is_proved` need no state, so a
-    caller may work them out ahead, on other cores.
+    A transaction's inspection and the seed's proof need no state, so a caller may work them out ahead, on other cores.
     """
-    header = block.header
-    check_header(header, context.state.before.tip, is_proved)
-    apply_deposits(context, block.deposits)
-    for position, (transaction, inspection) in enumerate(zip(block.transactions, inspections, strict=True)):
-        if inspection is not HOSTS_OWN:
-            apply_transaction(context, header, position, transaction, inspection)
-    wins = draw_due_bets(context, header)
-    pay_winners(context, wins)
-    return seal_block(context, header)
+
+    def __init__(self, context: Context, header: Header, deposits: Iterable[Deposit], is_proved: SeedCheck) -> None:
+        """Steps 1 and 2."""
+        check_header(header, context.state.before.tip, is_proved)
+        apply_deposits(context, deposits)
+        self.context = context
+        self.header = header
+        self._position = -1
+
+    def apply(self, transaction: bytes, bet: Inspection) -> Event | None:
+        """Step 3, for the next transaction. Returns its `stake` or `noop` event, or None if it is the host's."""
+        self._position += 1
+        if bet is HOSTS_OWN:
+            return None
+        try:
+            if isinstance(bet, Fault):
+                raise bet.refusal()
+            verdict = judge(self.context, bet, self.header.timestamp)
+        except Refused as refusal:
+            raise InvalidBlock.at(
+                self.header.height, refusal.code, f"transaction {self._position}: {refusal}"
+            ) from None
+        return apply_verdict(self.context, transaction, bet, verdict)
+
+    def end(self, block_hash: bytes) -> BlockEffect:
+        """Steps 4 and 5, and the root. Only the root needs the block's hash."""
+        context, header = self.context, self.header
+        wins = draw_due_bets(context, header)
+        pay_winners(context, wins)
+        check_sums(context)
+        return _seal(context, unsealed(header, block_hash), context.state.before.tip.root, header.proof)
 
 
-def apply_genesis(genesis: Genesis) -> Settled:
+def apply_genesis(genesis: Genesis) -> BlockEffect:
     """The starting block. Its events are the opening pools, and the genesis hash stands in for its previous root."""
     context = Context(Overlay(None), genesis.height, genesis)
     for token, amount in genesis.pool.items():
@@ -49,11 +71,10 @@ def apply_genesis(genesis: Genesis) -> Settled:
         for token, amount in amounts.items():
             context.funds.add(account, token, amount)
     start = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", root=b"")
-    return seal(context, start, genesis.genesis_hash, proof=None)
+    return _seal(context, start, genesis.genesis_hash, proof=None)
 
 
 def check_header(header: Header, tip: SealedBlock, is_proved: SeedCheck) -> None:
-    """Step 1."""
     height = header.height
     if height != tip.height + 1:
         raise InvalidBlock.at(height, ErrorCode.BAD_HEIGHT, f"the next height is {tip.height + 1}")
@@ -77,26 +98,12 @@ def trust_seed(_header: Header, _previous_seed: bytes) -> bool:
 
 
 def apply_deposits(context: Context, deposits: Iterable[Deposit]) -> None:
-    """Step 2."""
     for deposit in deposits:
         room = MAX - context.state.pools[deposit.token].balance - context.funds.held(deposit.token)
         if not 0 < deposit.amount <= room:
             cause = f"a deposit of token {deposit.token} must be from 1 to {room}, not {deposit.amount}"
             raise InvalidBlock.at(context.state.height, ErrorCode.BAD_DEPOSIT, cause)
         pool.deposit(context, deposit.token, deposit.amount)
-
-
-def apply_transaction(
-    context: Context, header: Header, position: int, transaction: bytes, bet: Candidate | Fault
-) -> Event:
-    """Step 3, for one solo transaction. Returns its `stake` or `noop` event."""
-    try:
-        if isinstance(bet, Fault):
-            raise bet.refusal()
-        verdict = judge(context, bet, header.timestamp)
-    except Refused as refusal:
-        raise InvalidBlock.at(header.height, refusal.code, f"transaction {position}: {refusal}") from None
-    return apply_verdict(context, transaction, bet, verdict)
 
 
 def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict: Ticket | NoOp) -> Event:
@@ -115,15 +122,16 @@ def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict:
     return event
 
 
-def seal_block(context: Context, header: Header) -> Settled:
-    return seal(context, unsealed(header), context.state.before.tip.root, header.proof)
+def next_root(previous_root: bytes, height: int, block_hash: bytes, packed_events: bytes) -> bytes:
+    """The state root commits to every event so far."""
+    return sha3(b"zbc-apps/root" + previous_root + height.to_bytes(8, "little") + block_hash + packed_events)
 
 
-def unsealed(header: Header) -> SealedBlock:
+def unsealed(header: Header, block_hash: bytes) -> SealedBlock:
     """The header's record, with an empty root."""
     return SealedBlock(
         header.height,
-        header.hash,
+        block_hash,
         header.previous_hash,
         header.timestamp,
         header.seed,
@@ -131,3 +139,9 @@ def unsealed(header: Header) -> SealedBlock:
         header.producer_owner,
         root=b"",
     )
+
+
+def _seal(context: Context, block: SealedBlock, previous_root: bytes, proof: bytes | None) -> BlockEffect:
+    packed = pack_events(context.state.events)
+    block = block._replace(root=next_root(previous_root, block.height, block.hash, packed))
+    return context.state.finish(block, proof, packed, context.funds.bank_changes())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from zbc_apps.consensus.envelope import allowance
 from zbc_apps.consensus.loss_limit import floor_of
-from zbc_apps.consensus.root import next_root
+from zbc_apps.consensus.transition import next_root
 from zbc_apps.consensus.validator import Candidate, is_within_cap
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.audit_findings import Audit, Findings
@@ -14,7 +14,7 @@ from zbc_apps.host.audit_tally import Tally, reserve_of
 from zbc_apps.host.audit_tip import TipCheck
 from zbc_apps.host.history import History
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.journal import rewound
+from zbc_apps.ledger.change import rewound
 from zbc_apps.ledger.records import SealedBlock, Sighting
 from zbc_apps.ledger.state import State
 from zbc_apps.protocol.envelopes import ENVELOPES

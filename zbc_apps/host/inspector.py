@@ -1,11 +1,14 @@
 """The stateless checks for a live node: on every core, and once for each transaction."""
 
 import os
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 from zbc_apps.consensus.validator import Candidate, Inspection, inspect, is_signed_for, trust_signature
+from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import check_bytes
+from zbc_apps.wire import vrf
 from zbc_apps.wire.hashes import sha3
 
 _REMEMBERED = 100_000
@@ -14,6 +17,20 @@ _FEWEST_FOR_A_THREAD = 16
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def check_libraries() -> None:
+    """With a library that is missing or differs, a node would stop or fork in the middle of a block."""
+    try:
+        import zbc_apps.wire.secp256k1  # noqa: F401
+    except Exception as error:  # a binding that lacks its compiled part may raise anything
+        raise InputError(f"the package btclib-secp256k1 does not load ({error!r}); install it again") from error
+    if not vrf.library_is_strict():
+        raise InputError(
+            "this build of libsodium takes points outside the prime-order subgroup (CVE-2025-69277), so it could "
+            "accept a proof that other nodes refuse. Install PyNaCl's own wheel, 1.6.2 or later"
+        )
 
 
 class Inspector:
@@ -34,35 +51,22 @@ class Inspector:
             self._verified.add(inspection.hash)
         return inspection
 
-    def inspect_all(self, transactions: Sequence[bytes], games: Mapping[int, str]) -> dict[bytes, Inspection]:
+    def inspect_all(
+        self, transactions: Sequence[bytes], games: Mapping[int, str], trust: bool
+    ) -> dict[bytes, Inspection]:
         """Threads suffice here, as the signature libraries release the GIL.
 
         Applying the block meanwhile would be slower: they would wait for the GIL after each signature.
         """
-        inspections: dict[bytes, Inspection] = {}
-        for transaction in transactions:
-            check_bytes("a transaction", transaction)
 
-        def inspect_share(share: int) -> None:
-            for transaction in transactions[share::shares]:
-                inspections[transaction] = self.inspect(transaction, games)
+        def inspect_share(share: int) -> list[tuple[bytes, Inspection]]:
+            return [(each, self.inspect(each, games, trust)) for each in transactions[share::shares]]
 
-        shares = max(1, min(available_cores(), len(transactions) // _FEWEST_FOR_A_THREAD))
-        helpers = [threading.Thread(target=inspect_share, args=[share]) for share in range(1, shares)]
-        for helper in helpers:
-            helper.start()
-        inspect_share(0)
-        for helper in helpers:
-            helper.join()
-        return inspections
-
-    def inspect_block(
-        self, transactions: Sequence[bytes], games: Mapping[int, str], trust: bool
-    ) -> Iterator[Inspection]:
-        """In order. Nothing is checked until the first is asked for, so a bad header costs no signature checks."""
-        ready = {} if trust else self.inspect_all(transactions, games)
-        for transaction in transactions:
-            yield self.inspect(transaction, games, trust) if trust else ready[transaction]
+        shares = 1 if trust else max(1, min(available_cores(), len(transactions) // _FEWEST_FOR_A_THREAD))
+        if shares == 1:
+            return dict(inspect_share(0))
+        with ThreadPoolExecutor(shares) as threads:
+            return dict(pair for share in threads.map(inspect_share, range(shares)) for pair in share)
 
     def _is_signed(self, transaction: bytes, sender: bytes, signature: bytes) -> bool:
         if self._verified and sha3(transaction) in self._verified:

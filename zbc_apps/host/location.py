@@ -1,30 +1,69 @@
 """Where a ledger can live, and opening it there."""
 
 import os
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from zbc_apps.consensus.transition import apply_genesis
-from zbc_apps.ledger.binding import LevelDB
-from zbc_apps.ledger.leveldb import OwnLevelDB, SharedLevelDB, new_directory
-from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.store import MemoryStore, Store
+from zbc_apps.errors import InputError
+from zbc_apps.ledger.batches import Batch
+from zbc_apps.ledger.binding import LevelDB, Snapshot
+from zbc_apps.ledger.database import ABOVE_ALL_KEYS, LevelWriter, adopt, open_directory
+from zbc_apps.ledger.ledger import Ledger
+from zbc_apps.ledger.store import LevelStore, MemoryStore, Store
 from zbc_apps.protocol.blocks import check_bytes
-from zbc_apps.protocol.genesis import Genesis, require_games
+
+
+class Database:
+    """A host's LevelDB, from `open_database`. Every read is checked, and every write is atomic and synced."""
+
+    def __init__(self, writer: LevelWriter) -> None:
+        self._writer = writer
+
+    def get(self, key: bytes, default: bytes | None = None) -> bytes | None:
+        value = self._view().get(key)
+        return default if value is None else value
+
+    def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The records whose keys start with the prefix, in order."""
+        return self._view().scan(prefix, prefix + ABOVE_ALL_KEYS)
+
+    def batch(self) -> Batch:
+        return Batch(self._writer)
+
+    def close(self) -> None:
+        """The modules on it close too."""
+        self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _view(self) -> Snapshot:
+        return self._writer.view(self._writer.gate, b"")
+
+
+def open_database(path: str | os.PathLike[str]) -> Database:
+    """Open or make a LevelDB for a host to share with the module, with the checks that a ledger's own directory has."""
+    return Database(open_directory(path, create=True))
 
 
 @dataclass(frozen=True, slots=True)
 class HostDatabase:
     """A place for the ledger inside the host's open database."""
 
-    database: LevelDB
-    """A `plyvel.DB` or a `plyvel_next.DB`."""
+    database: Database | LevelDB
+    """From `open_database`; or a `plyvel.DB` or `plyvel_next.DB`."""
     prefix: bytes
     """No key of the host's may start with it."""
 
     def __post_init__(self) -> None:
         check_bytes("the prefix", self.prefix)
+        if not self.prefix:
+            raise InputError("the prefix is empty, so the ledger's keys could not be told from the host's")
 
 
 class HostDirectory(NamedTuple):
@@ -37,31 +76,25 @@ class HostDirectory(NamedTuple):
 Location = str | os.PathLike[str] | HostDatabase | HostDirectory
 
 
-def open_ledger(location: Location | None, genesis: Genesis | None = None) -> PoolLedger:
-    """With None for a location, it is in memory. Only a genesis can create it."""
-    if genesis is not None:
-        require_games(genesis.rules, *genesis.upgrades)  # before anything is created
-    ledger = PoolLedger(open_store(location, create=genesis is not None), genesis, apply_genesis)
+@contextmanager
+def opening(location: Location | None, create: bool) -> Iterator[Ledger]:
+    """With None, it is in memory. It stays open, unless the caller fails: then nothing that this made is left."""
+    store = _open_store(location, create)
     try:
-        require_games(ledger.genesis.rules, *ledger.genesis.upgrades)
+        with store.lock:
+            yield Ledger(store)
     except BaseException:
-        ledger.close()
+        store.close(discard=True)
         raise
-    return ledger
 
 
-def new_store(location: Location) -> AbstractContextManager[Store]:
-    """A store to import into. If the import fails, a directory that this made is removed."""
-    if isinstance(location, HostDatabase | HostDirectory):
-        return closing(open_store(location, create=True))
-    return new_directory(location)
-
-
-def open_store(location: Location | None, create: bool) -> Store:
+def _open_store(location: Location | None, create: bool) -> Store:
     if location is None:
         return MemoryStore()
     if isinstance(location, HostDatabase):
-        return SharedLevelDB(location.database, location.prefix)
+        handle = location.database
+        database, handle_prefix = (handle._writer, b"") if isinstance(handle, Database) else adopt(handle)
+        return LevelStore(database, location.prefix, is_hosts=True, handle_prefix=handle_prefix)
     if isinstance(location, HostDirectory):
-        return OwnLevelDB(location.directory, create=False, prefix=location.prefix)
-    return OwnLevelDB(location, create=create)
+        return LevelStore(open_directory(location.directory, create=False), location.prefix, is_hosts=False)
+    return LevelStore(open_directory(location, create), b"", is_hosts=False)

@@ -12,7 +12,7 @@ from zbc_apps.host.quotes import PoolStatus, Quote
 from zbc_apps.host.receipts import Receipt, receipt_for
 from zbc_apps.host.state_snapshot import state_records
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.journal import rewound
+from zbc_apps.ledger.change import rewound
 from zbc_apps.ledger.records import HeightRange, SealedBlock
 from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
 from zbc_apps.ledger.state import State

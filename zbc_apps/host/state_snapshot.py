@@ -9,8 +9,8 @@ from typing import Any
 
 from zbc_apps.consensus.validator import CLOCK_DRIFT
 from zbc_apps.host.history import History
+from zbc_apps.host.pruning import repeatable
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.pruning import repeatable
 from zbc_apps.ledger.records import Horizon, KeptBet, Repeatable
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import Table, key_integer

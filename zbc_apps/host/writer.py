@@ -1,167 +1,178 @@
-"""Every write that a host makes: a commit or a rollback, with the bank and the host's batch kept in step."""
+"""Every change that a module makes, with the host's bank kept in step. The ledger goes first, so a crash leaves the
+bank behind, and never ahead.
+"""
 
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import cast
-from weakref import WeakValueDictionary
+from concurrent.futures import Executor, Future
+from typing import Any, cast
 
-from zbc_apps.consensus.context import Context
-from zbc_apps.errors import ErrorCode, InputError
-from zbc_apps.host import batches
-from zbc_apps.host.banking import AnyBank, KnownBalances, follower_of
-from zbc_apps.host.location import HostDatabase, Location
-from zbc_apps.ledger import continuity, pruning, schema, steps
-from zbc_apps.ledger.bank import BalanceChanges, Bank
-from zbc_apps.ledger.debt_order import DebtOrder
-from zbc_apps.ledger.funds import HostFunds
-from zbc_apps.ledger.journal import Journal, Settled
-from zbc_apps.ledger.pool_ledger import PoolLedger
-from zbc_apps.ledger.records import BankLink
-from zbc_apps.ledger.store import WriteBatch
-from zbc_apps.protocol.blocks import Header
+from zbc_apps.consensus.transition import apply_genesis
+from zbc_apps.errors import ErrorCode, InputError, NotFound
+from zbc_apps.host import banks, pruning
+from zbc_apps.host.activity import Activity
+from zbc_apps.host.banks import Bank, Position, SeparateBank, Step
+from zbc_apps.host.location import HostDatabase, Location, opening
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.batches import misuse
+from zbc_apps.ledger.change import Change
+from zbc_apps.ledger.database import WriteBatch
+from zbc_apps.ledger.records import BankKind, BankLink
+from zbc_apps.ledger.working import BlockEffect
+from zbc_apps.protocol.genesis import Genesis, require_games
 
 _KEYS_PER_PRUNING = 10_000
 
 
-@dataclass
-class _Turn:
-    """Whose turn it is to write. Two modules on one place in a host's database share it."""
-
-    lock: threading.RLock = field(default_factory=threading.RLock)
-    pending: batches.Pending | None = None
-
-
-_turns: WeakValueDictionary[tuple[int, bytes], _Turn] = WeakValueDictionary()
-
-
 class Writer:
-    def __init__(self, ledger: PoolLedger, location: Location | None, bank: AnyBank | None, keep: int | None) -> None:
-        self._ledger = ledger
-        self._keep = None if keep is None else pruning.check_keep(keep, ledger.genesis)
-        self._debt_order: DebtOrder | None = None
-        self._bank = bank
-        self._follower = None if bank is None else follower_of(bank, ledger)
-        self._turn = _Turn()
-        if isinstance(location, HostDatabase):
-            self._turn = _turns.setdefault((id(location.database), location.prefix), self._turn)
-        self.lock = self._turn.lock
-        """Held from the ledger's write until the bank has followed."""
-        state = ledger.state()
-        if bank is not None and not state.get(schema.BANK) and state.require(schema.FORMAT) == schema.FORMAT_VERSION:
-            ledger.write(self._journal())
+    def __init__(
+        self,
+        location: Location | None,
+        genesis: Genesis | None,
+        bank: Bank | SeparateBank | None,
+        at: Position | None,
+        keep: int | None,
+    ) -> None:
+        """Creating the ledger, adding upgrades and joining the bank are one change, so a refusal changes nothing."""
+        self.bank, self.keep = bank, keep
+        self.activity = Activity()
+        self.latest: BlockEffect | None = None
+        self._kind = None if bank is None else banks.kind_of(bank)
+        if self._kind is BankKind.IN_BATCH and not isinstance(location, HostDatabase | None):
+            cause = "a Bank needs the ledger's write batch, and so a HostDatabase, or else a crash could charge twice"
+            raise InputError(f"{cause}. {banks.USE_A_SEPARATE_BANK}", code=ErrorCode.BATCH_MISUSED)
+        if at is not None and bank is None:
+            raise InputError("`at` says where the host's bank stands, so it goes with `bank`")
+        with opening(location, create=genesis is not None) as ledger:
+            self.ledger, self.created = ledger, not ledger.exists
+            self.lock = ledger.store.lock
+            """Held from the ledger's write until the bank has followed."""
+            if self.created:
+                if genesis is None:
+                    raise NotFound("there is no ledger in this database")
+                ledger.erase_unfinished_import()
+            change = ledger.stage()
+            migration = dict(change.changes)  # which is not worth a write by itself
+            if genesis is not None:
+                require_games(genesis.rules, *genesis.upgrades)
+                _create(change, genesis) if self.created else change.adopt(genesis)
+            require_games(change.genesis.rules, *change.genesis.upgrades)
+            if keep is not None:
+                pruning.check_keep(keep, change.genesis)
+            if self._kind:
+                if change.genesis.balances is not None:
+                    raise InputError(
+                        "the genesis has balances, which turn the built-in bank on; leave them out to use the host's"
+                    )
+                banks.join(change, self._kind, 0 if self._numbered is None else self._numbered.sequence, at)
+            self.genesis_hash = change.genesis.genesis_hash
+            if change.changes != migration:
+                ledger.write(change)
+            if at is not None:
+                self.catch_up()
 
-    def begin(self, header: Header) -> Context:
-        with self.lock:
-            journal = self._ready_journal(rolling_back=False)
-            journal.check_rules_are_known(header.height)
-            if pending := self._unwritten():
-                pending.check_header(header, journal.state.tip.hash)
-            return Context(self._ledger.store.view(), header.height, self._ledger.genesis, self._bank, self._debt_order)
+    @property
+    def _numbered(self) -> SeparateBank | None:
+        return cast("SeparateBank", self.bank) if self._kind is BankKind.NUMBERED else None
 
-    def commit(self, context: Context, trust: bool, settled: Settled, batch: WriteBatch | None) -> None:
+    def stage(self) -> Change:
+        """The ledger as it is, for a block, a rollback or a mempool's check. Raises unless the bank is level."""
         with self.lock:
-            journal, before = self._ready_journal(rolling_back=False), context.state.before
-            # With the same tip and a later step, the block may have read balances that another one had changed.
-            if (journal.state.tip, steps.sequence(journal.state)) != (before.tip, steps.sequence(before)):
-                raise InputError(f"the tip has moved since block {settled.block.height} began")
-            journal.append(settled, trust)
-            known = context.funds.opening if isinstance(context.funds, HostFunds) else {}
-            pruned = 0 if self._keep is None else pruning.prune(journal, self._ledger.genesis, self._keep)
-            self._write(journal, settled.bank_changes, known, batch)
-            self._debt_order = settled.debt_order
-            self._ledger.activity.committed(settled)
-            self._ledger.activity.pruned(pruned)
+            change = self.ledger.stage()
+            link = change.state.get(schema.BANK)
+            if link and self.bank is None:
+                raise bank_required()
+            if self._numbered is not None and self._numbered.sequence != change.state.sequence:
+                raise banks.out_of_step(self._numbered.sequence, change.state.sequence)
+            return change
 
-    def roll_back(self, height: int, batch: WriteBatch | None) -> BalanceChanges:
+    def write(
+        self, change: Change, batch: WriteBatch | None = None, background: Executor | None = None
+    ) -> Future[None] | None:
+        """The caller records a write in the `background` in `activity` once it has ended."""
         with self.lock:
-            journal = self._ready_journal(rolling_back=True)
-            tip, reversal = journal.state.tip.height, journal.roll_back(height)
-            self._write(journal, reversal, {}, batch)
-            self._ledger.activity.rolled_back(tip, height)
-        return reversal
+            if self.keep is not None and change.blocks:
+                pruning.prune(change, self.keep, pruning.BLOCKS_PER_COMMIT * len(change.blocks))
+            step = banks.add_step(change, self._kind) if self._kind and change.is_step else None
+            if step and self._numbered is not None and batch is not None:
+                raise misuse("a bank in a separate store cannot share a write batch")
+            if step and self._kind is BankKind.IN_BATCH:
+                self._write_with_balances(change, step, batch)
+            elif waiting := self.ledger.write(change, batch, background=background):
+                return waiting
+            self.latest = change.blocks[-1] if change.blocks else self.latest
+            self.activity.record(change)
+            if step and self._numbered is not None:
+                self._numbered.apply_step(step)
+            return None
+
+    def catch_up(self) -> None:
+        if self.bank is None:
+            raise InputError("only a module opened with the host's bank can bring it up to date")
+        if (bank := self._numbered) is not None:
+            with self.lock:
+                for step in banks.steps_after(self.ledger.stage().state, bank.sequence):
+                    bank.apply_step(step)
 
     def prune(self, keep: int, on_blocks: Callable[[int], None]) -> None:
         """In many small writes, so that blocks can be committed between them."""
-        pruning.check_keep(keep, self._ledger.genesis)
         while count := self._prune_some(keep):
-            self._ledger.activity.pruned(count)
             on_blocks(count)
-        self._ledger.store.compact()
 
     def hand_over_balances(self) -> None:
         with self.lock:
-            self._check_nothing_is_pending()
-            self._ledger.drop_built_in_bank()
+            change = self.ledger.stage()
+            if change.genesis.balances is None:
+                raise InputError("this chain has no built-in bank")
+            change.drop_built_in_bank()
+            change.put(schema.BANK, BankLink(BankKind.EITHER, 0, joined_as=0, joined_at=change.state.tip.height))
+            self.write(change)
+
+    def reschedule(self, genesis: Genesis) -> None:
+        require_games(genesis.rules, *genesis.upgrades)
+        with self.lock:
+            (change := self.ledger.stage()).adopt(genesis, reschedule=True)
+            self.write(change)
 
     def _prune_some(self, keep: int) -> int:
         with self.lock:
-            self._check_nothing_is_pending()
-            journal, total = self._ledger.journal(), 0
-            journal.raise_floor(journal.state.tip.height)
-            while len(journal.changes) < _KEYS_PER_PRUNING and (
-                count := pruning.prune(journal, self._ledger.genesis, keep)
-            ):
-                total += count
-            if total:
-                self._ledger.write(journal)
-            return total
+            change = self.ledger.stage()
+            pruning.check_keep(keep, change.genesis)
+            change.raise_floor(change.state.tip.height)
+            while len(change.changes) < _KEYS_PER_PRUNING and pruning.prune(change, keep, pruning.BLOCKS_PER_COMMIT):
+                pass
+            if change.pruned:
+                self.write(change)
+            return change.pruned
 
-    def _check_nothing_is_pending(self) -> None:
-        if pending := self._unwritten():
-            pending.check_abandoned()
-            self._turn.pending = None
-
-    def catch_up(self, after: int | None) -> None:
-        if self._follower is None:
-            raise InputError("only a module opened with the host's bank can bring it up to date")
-        with self.lock:
-            self._follower.catch_up(after)
-
-    def _ready_journal(self, rolling_back: bool) -> Journal:
-        if self._follower:
-            self._follower.check_level(rolling_back)
-        journal = self._journal()
-        journal.check_bank()
-        return journal
-
-    def _journal(self) -> Journal:
-        journal = self._ledger.journal(with_bank=self._bank is not None)
-        if self._bank is not None and not journal.state.get(schema.BANK):
-            journal.put(schema.BANK, BankLink(sequence=0, attached_at=journal.state.tip.height, confirmed=0))
-        return journal
-
-    def _unwritten(self) -> batches.Pending | None:
-        if self._turn.pending and self._turn.pending.is_written(self._ledger.state()):
-            self._turn.pending = None
-        return self._turn.pending
-
-    def _write(self, journal: Journal, changes: BalanceChanges, known: KnownBalances, batch: WriteBatch | None) -> None:
-        follower, store = self._follower, self._ledger.store
-        if batch is not None:
-            store.check_batch(batch)
-            if follower and not follower.takes_batches:
-                raise InputError("a bank in a separate store cannot share a write batch", code=ErrorCode.BATCH_MISUSED)
-        if follower:
-            step = steps.add_step(journal, changes)
-            journal.put(schema.WITNESSES, (follower.witnesses(changes, known) if batch is None else None) or None)
-        if pending := self._unwritten():
-            pending.give_way(journal.changes, batch, self._bank)
-            self._turn.pending = None
-        if batch is None:
-            self._ledger.write(journal)
-            if follower:
-                follower.deliver(step)
+    def _write_with_balances(self, change: Change, step: Step, hosts_batch: WriteBatch | None) -> None:
+        bank, batches = cast("Bank", self.bank), self.ledger.store.batches
+        if batches is None:  # in memory, where only the bank can fail
+            if hosts_batch is None:
+                bank.apply(step.balance_changes, None)
+            self.ledger.write(change, hosts_batch)
             return
+        batch: Any = batches.new() if hosts_batch is None else hosts_batch
 
-        witness = follower.witness(*next(iter(changes.items())), known) if follower and changes else None
-        writes_before = continuity.writes_so_far(self._ledger.state())
-        try:
-            store.fill(batch, self._ledger.next_write(journal.changes))
-            if follower:
-                cast("Bank", follower.bank).apply(changes, batch)
-        except BaseException:
-            batches.clear(batch)  # a batch made without transaction=True would be written half filled
-            raise
-        tip_hash, size = journal.state.tip.hash, batches.size_of(batch)
-        self._turn.pending = batches.Pending(batch, size, journal.changes, writes_before, tip_hash, witness)
+        def add_balances() -> None:
+            size = batch.approximate_size()
+            bank.apply(step.balance_changes, batch)
+            if step.balance_changes and batch.approximate_size() == size:  # so it has stored them somewhere else
+                bank.apply({holding: -amount for holding, amount in step.balance_changes.items()}, batch)
+                raise misuse(f"the bank put nothing in the write batch. {banks.USE_A_SEPARATE_BANK}")
+
+        self.ledger.write(change, batch, with_batch=add_balances)
+        if hosts_batch is None:
+            batch.write()
+
+
+def bank_required() -> InputError:
+    return InputError(
+        "this ledger runs with a host's bank, whose balances it needs for this and would leave behind. "
+        "Ask the host, or open the ledger with that bank",
+        code=ErrorCode.BANK_REQUIRED,
+    )
+
+
+def _create(change: Change, genesis: Genesis) -> None:
+    change.changes.update(apply_genesis(genesis).changes.new_values)
+    change.start(genesis, floor=genesis.height)

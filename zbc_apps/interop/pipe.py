@@ -4,28 +4,25 @@ import json
 from typing import Any, BinaryIO
 
 from zbc_apps.chain import values
-from zbc_apps.chain.failures import error_json
-from zbc_apps.chain.parsed import located
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.stream import parse_json
-from zbc_apps.chain.values import Fields
-from zbc_apps.errors import InputError, LimitExceeded
-from zbc_apps.host.banking import RelayedBank
+from zbc_apps.chain.values import Fields, located
+from zbc_apps.errors import InputError, LimitExceeded, error_json
 from zbc_apps.host.location import Location
 from zbc_apps.interop.session import Session
 from zbc_apps.wire import limits
 from zbc_apps.wire.integers import check_integer
 
 
-class Pipe(RelayedBank):
-    """A session over two byte streams. It is also the host's bank, which it asks down the same streams."""
+class Pipe:
+    """A session over two byte streams. It asks the host for its balances down the same streams."""
 
     def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
         self._requests = requests
         self._replies = replies
 
     def serve(self, directory: Location | None) -> None:
-        session = Session(directory, self)
+        session = Session(directory, self.balance)
         try:
             while True:
                 try:
@@ -36,7 +33,7 @@ class Pipe(RelayedBank):
                 else:
                     self._send(session.handle(request))
         finally:
-            session.op_close()
+            session.close()
 
     def balance(self, account: bytes, token: int) -> int:
         self._send({"ask": "balance", "account": account.hex(), "token": str(token)})

@@ -1,11 +1,15 @@
 """What the ledger stores. `schema.py` says which fields each format keeps, and in what order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from zbc_apps.errors import StorageError
 from zbc_apps.games.tickets import Ticket, read_ticket
+
+BalanceChanges = Mapping[tuple[bytes, int], int]
+"""Signed amounts to add, by account and token."""
 
 
 class SealedBlock(NamedTuple):
@@ -97,30 +101,37 @@ class Undo(NamedTuple):
     """Account, token and amount of what the block moved in the host's bank."""
 
 
+class BankKind(StrEnum):
+    """How the ledger's bank follows it, which decides who may carry on without joining."""
+
+    NUMBERED = auto()
+    IN_BATCH = auto()
+    EITHER = auto()
+    """It was not recorded."""
+    AWAITED = auto()
+    """The chain has a host's bank, and none has joined this copy of its ledger."""
+
+
 class BankLink(NamedTuple):
     """The ledger's note that it runs with a host's bank."""
 
+    kind: str
+    """A `BankKind`."""
     sequence: int
     """The number of the latest step."""
-    attached_at: int
-    """The blocks up to this height were applied without the bank."""
-    confirmed: int
-    """The latest step that a bank without a `sequence` was seen to take."""
+    joined_as: int
+    """The sequence that the bank joined with. The ledger has no steps up to that one."""
+    joined_at: int
+    """The ledger does not know what the blocks up to this height moved in the bank, so cannot undo them."""
+
+
+AWAITED_BANK = BankLink(BankKind.AWAITED, 0, 0, 0)
 
 
 class StoredStep(NamedTuple):
     height: int
     hash: bytes
     bank_changes: list[tuple[bytes, int, int]]
-
-
-class Witness(NamedTuple):
-    """A balance that the latest step changes. It shows whether a bank has taken that step."""
-
-    account: bytes
-    token: int
-    before: int
-    after: int
 
 
 class Exposure(NamedTuple):

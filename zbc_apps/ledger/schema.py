@@ -20,12 +20,12 @@ from zbc_apps.ledger.records import (
     StoredStep,
     Undo,
     WindowShare,
-    Witness,
 )
 from zbc_apps.ledger.stored_genesis import dump_genesis, load_genesis
 from zbc_apps.ledger.tables import Shape, Table, list_of, plain, record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+STEPS_KEPT = 1000
 
 # The records of format 1.
 _BLOCK = record(
@@ -46,9 +46,10 @@ _EXPOSURE = record(Exposure, "period", "base", "reserved")
 _HORIZON = record(Horizon, "through", "repeatable_from")
 _REPEATABLE = record(Repeatable, "position", "expires", "hash")
 _KEPT_FIELDS = record(KeptBet, "transaction", "timestamp", "draw_block", "previous_seed", "winnings", "instalments")
-_BANK_LINK = record(BankLink, "sequence", "attached_at", "confirmed")
 _STEP = record(StoredStep, "height", "hash", "bank_changes")
-_WITNESS = record(Witness, "account", "token", "before", "after")
+
+# The records that format 3 adds.
+_BANK_LINK = record(BankLink, "kind", "sequence", "joined_as", "joined_at")
 
 _SHARES_BY_TOKEN = Shape[dict[int, WindowShare]](
     load=lambda shares: {share.token: share for share in _SHARE_LIST.load(shares)},
@@ -103,8 +104,10 @@ UNDO = Table(b"U", _UNDO)  # height
 # This node's own records, from format 2.
 WRITES = Table(b"N", plain(int))  # how many writes there have been
 MARKERS = Table(b"W", plain(bool))  # the number of the latest write
-BANK = Table(b"B", _BANK_LINK)  # present once the ledger has run with a host's bank
 STEPS = Table(b"S", _STEP)  # sequence
-WITNESSES = Table(b"A", list_of(_WITNESS))
 UNCONFIRMED_UPGRADE = Table(b"C", plain(int))  # the height of an upgrade that only a snapshot's file has claimed
 KEPT_PROOFS = Table(b"Q", plain(bytes))  # app id: the proof of a kept bet's draw block
+
+# This node's own records, from format 3.
+BANK = Table(b"J", _BANK_LINK)  # present if the chain has a host's bank
+PEAK = Table(b"M", plain(int))  # the highest tip that has been undone

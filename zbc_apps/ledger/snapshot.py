@@ -1,35 +1,42 @@
 """Snapshots: the ledger at one height as one stream. `docs/ledger.md` gives the format."""
 
 import hashlib
+import heapq
 import struct
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, NamedTuple, TypedDict
 
 from zbc_apps.errors import InputError, StorageError, VerificationFailed
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.codec import integer_bytes, pack, unpack
-from zbc_apps.ledger.pool_ledger import check_same_chain, discard_import, holds_ledger, identity_records, marked
+from zbc_apps.ledger.change import Change
+from zbc_apps.ledger.migrations import migrate
+from zbc_apps.ledger.records import AWAITED_BANK
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.store import Changes, Store, scan_all
+from zbc_apps.ledger.store import scan_all
 from zbc_apps.ledger.stored_genesis import dump_for_digest, oldest_format
-from zbc_apps.ledger.tables import Table
+from zbc_apps.ledger.tables import Table, integer_bytes, pack, unpack
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.limits import USUAL, Limits, choose, liftable
-from zbc_apps.wire.packed import check_packed
+from zbc_apps.wire.limits import Limits, check_packed, choose
 
 MAGIC = b"zbc-apps snapshot\n"
-SNAPSHOT_VERSION = 2
+SNAPSHOT_VERSION = 3
 """A file has the oldest version that can hold it, so that a release that can run a chain can read its snapshots."""
 
 _VERSION = struct.Struct("<I")
 _SIZES = struct.Struct("<BI")
 _TOO_SMALL_TO_MATTER = 4096
-_BYTES_PER_WRITE = 2**20
 _STATE_TABLES = {table.letter: table for table in schema.STATE_TABLES}
 # Nodes may differ in these, so they travel outside the digest. Undo data does not travel.
 _CARRIED_TABLES: dict[bytes, Table[Any]] = {
-    t.letter: t for t in (schema.GENESIS, schema.PROOFS, schema.KEPT_PROOFS, schema.TRUSTED)
+    table.letter: table
+    for table in (
+        schema.GENESIS,
+        schema.PROOFS,
+        schema.KEPT_PROOFS,
+        schema.TRUSTED,
+        schema.UNCONFIRMED_UPGRADE,
+        schema.BANK,
+    )
 }
 
 
@@ -53,16 +60,18 @@ def export_snapshot(
     state: State, out: BinaryIO | None, state_records: Iterable[tuple[bytes, bytes]] | None = None
 ) -> SnapshotInfo:
     """Of the whole ledger, or of `state_records` alone. With no stream, only work out the digest."""
-    digest, checksum = _StateDigest(), hashlib.sha256()
+    digest, checksum = StateDigest(), hashlib.sha256()
 
     def write(data: bytes) -> None:
         if out is not None:
             checksum.update(data)
             out.write(data)
 
-    version = oldest_format(state.require(schema.GENESIS)) if state_records is None else SNAPSHOT_VERSION
+    guards = _guards(state)
+    version = 3 if guards else 2 if state_records is not None else oldest_format(state.require(schema.GENESIS))
     write(MAGIC + _VERSION.pack(version))
-    for key, packed in scan_all(state.view) if state_records is None else state_records:
+    records = scan_all(state.view) if state_records is None else state_records
+    for key, packed in heapq.merge(sorted(guards.items()), (each for each in records if each[0] not in guards)):
         if key[:1] in _STATE_TABLES or key[:1] in _CARRIED_TABLES:
             digest.add(key, packed)
             write(_SIZES.pack(len(key), len(packed)) + key + packed)
@@ -73,41 +82,14 @@ def export_snapshot(
     )
 
 
-def import_snapshot(
-    store: Store, source: BinaryIO, trusted_digest: bytes, genesis: Genesis | None = None, limits: Limits = USUAL
-) -> SnapshotInfo:
-    """Fill an empty store. It becomes a ledger only in the last write, once the digest is right."""
-    if holds_ledger(store):
-        raise InputError("a snapshot is imported only into an empty ledger, and this one holds a chain")
-    discard_import(store)
-    store.write(marked(store, {schema.IMPORTING.key(): pack(True)}))
-    try:
-        with liftable():
-            digest = _copy_records(source, store, limits)
-        state = State(store.view())
-        claimed, height = state.get(schema.GENESIS), state.get(schema.TIP)
-        if claimed is None or height is None:
-            raise _damaged("it has no genesis or no tip")
-        found = digest.finish(claimed, height)
-        if found != trusted_digest:
-            raise VerificationFailed(f"the snapshot's digest is {found.hex()}, not {trusted_digest.hex()}")
-        info = SnapshotInfo(height, state.tip.root, found)
-        store.write(marked(store, {**_identity(claimed, genesis, height), schema.IMPORTING.key(): None}))
-    except BaseException:
-        with suppress(StorageError):  # what a failed disk leaves is still no ledger, and the next import removes it
-            discard_import(store)
-        raise
-    return info
-
-
 def relay_snapshot(read: Callable[[int], bytes], out: BinaryIO) -> SnapshotInfo:
     """Copy a snapshot, checking that it is whole and working out its digest."""
-    digest, latest = _StateDigest(), {}
+    digest, latest = StateDigest(), {}
     for key, packed in _read_records(read, choose(False), out.write):
         digest.add(key, packed)
         latest[key[:1]] = packed
     if not latest.keys() >= {schema.GENESIS.letter, schema.BLOCKS.letter}:
-        raise _damaged("it has no genesis or no tip")
+        raise damaged("it has no genesis or no tip")
     genesis, tip = (
         schema.GENESIS.decode(latest[schema.GENESIS.letter]),
         schema.BLOCKS.decode(latest[schema.BLOCKS.letter]),
@@ -115,18 +97,18 @@ def relay_snapshot(read: Callable[[int], bytes], out: BinaryIO) -> SnapshotInfo:
     return SnapshotInfo(tip.height, tip.root, digest.finish(genesis, tip.height))
 
 
-def _identity(claimed: Genesis, own: Genesis | None, height: int) -> Changes:
-    """The digest does not cover the upgrades still to come, so the file's word for them is never taken."""
-    if own is not None:
-        check_same_chain("the snapshot", claimed, own, height)
-        return identity_records(own, height)
-    records = dict(identity_records(claimed.until(height), height))
-    if coming := [upgrade.height for upgrade in claimed.upgrades if upgrade.height > height]:
-        records[schema.UNCONFIRMED_UPGRADE.key()] = schema.UNCONFIRMED_UPGRADE.encode(coming[0])
-    return records
+def _guards(state: State) -> Mapping[bytes, bytes]:
+    """What makes a ledger refuse blocks that it could not apply rightly must do so in its copies too."""
+    guards = {}
+    migrate(migrated := Change(state.view, state.writes))
+    if migrated.state.get(schema.BANK):
+        guards[schema.BANK.key()] = schema.BANK.encode(AWAITED_BANK)
+    if claimed := state.view.get(schema.UNCONFIRMED_UPGRADE.key()):
+        guards[schema.UNCONFIRMED_UPGRADE.key()] = claimed
+    return guards
 
 
-class _StateDigest:
+class StateDigest:
     def __init__(self) -> None:
         self._hash = hashlib.sha3_256(b"zbc-apps/snapshot/1")
 
@@ -159,24 +141,18 @@ def _canonical(value: object) -> bytes:
     return tag + len(contents).to_bytes(4, "little") + contents
 
 
-def _copy_records(source: BinaryIO, store: Store, limits: Limits) -> _StateDigest:
-    digest, pending, size = _StateDigest(), dict[bytes, bytes](), 0
+def read_snapshot(source: BinaryIO, limits: Limits, digest: StateDigest) -> Iterator[tuple[bytes, bytes]]:
+    """Each record, once it is known to be of a table that may travel, and has been added to the digest."""
     for key, packed in _read_records(source.read, limits):
         table = _STATE_TABLES.get(key[:1]) or _CARRIED_TABLES.get(key[:1])
         if table is None:
-            raise _damaged(f"key {key.hex()} belongs to no table")
+            raise damaged(f"key {key.hex()} belongs to no table")
         try:
             table.decode(packed)
             digest.add(key, packed)
         except (StorageError, RecursionError):
-            raise _damaged(f"the record under key {key.hex()} does not decode") from None
-        pending[key] = packed
-        size += len(key) + len(packed)
-        if size >= _BYTES_PER_WRITE:
-            store.write(marked(store, pending))
-            pending, size = {}, 0
-    store.write(marked(store, pending))
-    return digest
+            raise damaged(f"the record under key {key.hex()} does not decode") from None
+        yield key, packed
 
 
 def _read_records(
@@ -188,7 +164,7 @@ def _read_records(
         data = bytearray()
         while len(data) < size:
             if not (piece := read_some(min(size - len(data), 2**20))):
-                raise _damaged("it is cut short")
+                raise damaged("it is cut short")
             data += piece
         checksum.update(data)
         on_bytes(whole := bytes(data))
@@ -204,15 +180,15 @@ def _read_records(
         key_size, value_size = sizes
         key = read(key_size)
         if key <= previous:
-            raise _damaged("a record is out of order")
+            raise damaged("a record is out of order")
         packed = read(min(value_size, limits.record_bytes + 1))  # a damaged size shows as a file that is cut short
         if len(packed) > _TOO_SMALL_TO_MATTER:
             check_packed(packed, limits)
         yield key, packed
         previous = key
     if checksum.digest() != read(checksum.digest_size) or read_some(1):
-        raise _damaged("its checksum is wrong")
+        raise damaged("its checksum is wrong")
 
 
-def _damaged(cause: str) -> VerificationFailed:
+def damaged(cause: str) -> VerificationFailed:
     return VerificationFailed(f"the snapshot is damaged: {cause}. Nothing was imported")

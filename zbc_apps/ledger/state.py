@@ -73,6 +73,17 @@ class State:
         tip = self.get(schema.TIP)
         return (bet for _, due in self.scan_from(schema.DUE, tip or 0) for bet in due)
 
+    @property
+    def writes(self) -> int:
+        """How many writes have made it."""
+        return self.get(schema.WRITES) or 0
+
+    @property
+    def sequence(self) -> int:
+        """The number of the latest step of the host's bank."""
+        link = self.get(schema.BANK)
+        return link.sequence if link else 0
+
     def trusted_runs(self) -> list[HeightRange]:
         return self.get(schema.TRUSTED) or []
 

@@ -1,21 +1,12 @@
-"""Ordered bytes-to-bytes storage, as the ledger sees it."""
+"""Ordered bytes-to-bytes storage, as the ledger sees it: in memory, or under a prefix of a LevelDB."""
 
 import heapq
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from zbc_apps.errors import ErrorCode, InputError
-
-Changes = Mapping[bytes, bytes | None]
-"""New values by key; None deletes."""
-
-
-class WriteBatch(Protocol):
-    """A host's batch, such as plyvel's."""
-
-    def put(self, key: bytes, value: bytes, /) -> None: ...
-
-    def delete(self, key: bytes, /) -> None: ...
+from zbc_apps.ledger.batches import HostBatches
+from zbc_apps.ledger.database import ABOVE_ALL_KEYS, Changes, LevelWriter
 
 
 class View(Protocol):
@@ -27,29 +18,8 @@ class View(Protocol):
         """The records from `start` up to, and not including, `stop`."""
 
 
-class Store(Protocol):
-    def view(self) -> View: ...
-
-    def write(self, changes: Changes, sync: bool = True) -> None:
-        """All or none. Without `sync`, a power cut may lose it."""
-
-    def check_batch(self, batch: WriteBatch) -> None:
-        """Raises `InputError` if writing this batch of the host's would not reach the store."""
-
-    def fill(self, batch: WriteBatch, changes: Changes) -> None:
-        """Put the changes in the host's batch, to take effect when the host writes it."""
-
-    def prepare(self, changes: Changes) -> Callable[[], None]:
-        """`write` in two steps. The second waits on the disk, and may run on another thread."""
-
-    def compact(self) -> None:
-        """Give back the disk that deleted records took."""
-
-    def close(self) -> None: ...
-
-
 def scan_all(view: View) -> Iterator[tuple[bytes, bytes]]:
-    return view.scan(b"", b"\xff")
+    return view.scan(b"", ABOVE_ALL_KEYS)
 
 
 class Overlay:
@@ -71,29 +41,69 @@ class Overlay:
         return iter(heapq.merge(own, (record for record in below if record[0] not in changed), reverse=reverse))
 
 
+class Store(Protocol):
+    lock: threading.RLock
+    troubles: dict[str, str]
+    batches: HostBatches | None
+    """None unless the store is part of a host's database."""
+
+    def view(self) -> View: ...
+
+    def prepare(self, changes: Changes) -> Callable[[], None]:
+        """Gives the call that makes the changes durable, all or none."""
+
+    def compact(self) -> None:
+        """Give back the disk that deleted records took."""
+
+    def close(self, discard: bool = False) -> None:
+        """`discard` removes a directory that this opening made."""
+
+
+class LevelStore:
+    def __init__(self, database: LevelWriter, prefix: bytes, *, is_hosts: bool, handle_prefix: bytes = b"") -> None:
+        """A host's database is left open. `handle_prefix` is what the host's own handle puts before `prefix`."""
+        self._database = database
+        self._prefix = handle_prefix + prefix
+        self._gate = database.new_gate()
+        self.lock, self.troubles = database.lock, database.troubles
+        self.batches = HostBatches(database, self._gate, prefix, handle_prefix) if is_hosts else None
+
+    def view(self) -> View:
+        return self._database.view(self._gate, self._prefix)
+
+    def prepare(self, changes: Changes) -> Callable[[], None]:
+        return self._database.prepare(self._gate, changes, self._prefix)
+
+    def compact(self) -> None:
+        self._database.compact(self._gate, self._prefix, self._prefix + ABOVE_ALL_KEYS)
+
+    def close(self, discard: bool = False) -> None:
+        if self.batches is None:
+            self._database.close(discard=discard)
+        elif self._gate.is_ours:
+            self._gate.close()
+
+
 class MemoryStore:
     """For tests and vectors: each write copies the whole store."""
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.troubles: dict[str, str] = {}
+        self.batches: HostBatches | None = None
         self._view = Overlay(None)
 
     def view(self) -> View:
         return self._view
 
-    def write(self, changes: Changes, sync: bool = True) -> None:
-        self._view = Overlay(None, {**self._view.changes, **changes})
-
-    def check_batch(self, batch: WriteBatch) -> None:
-        raise InputError("a ledger in memory cannot commit in a host's write batch", code=ErrorCode.BATCH_MISUSED)
-
-    def fill(self, batch: WriteBatch, changes: Changes) -> None:
-        self.check_batch(batch)
-
     def prepare(self, changes: Changes) -> Callable[[], None]:
-        return lambda: self.write(changes)
+        def write() -> None:
+            self._view = Overlay(None, {**self._view.changes, **changes})
+
+        return write
 
     def compact(self) -> None:
         self._view = Overlay(None, dict(scan_all(self._view)))
 
-    def close(self) -> None:
+    def close(self, discard: bool = False) -> None:
         pass

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from zbc_apps.errors import InputError
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules, Upgrade
 
@@ -33,10 +34,22 @@ def dump_for_digest(genesis: Genesis, height: int) -> list[object]:
     return _dump(genesis.until(height), leave_out=_LOCAL_FIELDS)
 
 
-def shared_part(genesis: Genesis, height: int) -> Genesis:
-    """The same, as a genesis that can be compared with another node's."""
-    defaults = {name: getattr(Rules(), name) for name in _LOCAL_FIELDS}
-    return replace(genesis.until(height), rules=replace(genesis.rules, **defaults))
+def check_same_chain(subject: str, held: Genesis, given: Genesis, height: int) -> None:
+    """Raises unless the two give the same results for the blocks up to that height."""
+    local = {name: getattr(held.rules, name) for name in _LOCAL_FIELDS}
+    comparable = replace(given, rules=replace(given.rules, **local), upgrades=held.upgrades)
+    if differences := held.differences(comparable):
+        raise InputError(f"{subject} is of another chain: its genesis differs in {', '.join(differences)}")
+    passed, due = set(held.until(height).upgrades), set(given.until(height).upgrades)
+    if passed != due:
+        at = min(upgrade.height for upgrade in passed ^ due)
+        lack = f"{subject} missed the upgrade" if all(each.height != at for each in passed) else ""
+        cause = lack or f"this genesis lacks, or changes, the upgrade that {subject} has passed"
+        raise InputError(
+            f"{cause} at height {at}, so its blocks from there on ran under other rules. "
+            f"If this genesis is the right one, first roll back to height {at - 1}",
+            height=at,
+        )
 
 
 def load_genesis(values: Any) -> Genesis:

@@ -1,21 +1,64 @@
 """What the schema is made of: tables, their keys, and the shapes of their values.
 
 A key is a letter, then its parts. An integer is 8 big-endian bytes with the sign bit flipped, so
-that byte order is signed order; an account is its typed bytes.
+that byte order is signed order; an account is its typed bytes. A value is msgpack, whose output is
+not canonical, so is never hashed.
 """
 
 import struct
+import threading
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
+import msgpack
+
 from zbc_apps.errors import InputError, StorageError
-from zbc_apps.ledger.codec import pack, unpack
 
 Value = TypeVar("Value")
 KeyPart = int | bytes
 _SIGN_BIT = 2**63
 _INTEGER = struct.Struct(">Q").pack
+_BIG_INTEGER = 0
+"""The extension type for totals past 64 bits: signed, big-endian."""
+
+
+def integer_bytes(value: int) -> bytes:
+    return value.to_bytes(value.bit_length() // 8 + 1, signed=True)
+
+
+class _PerThread(threading.local):
+    """A packer is slow to make, and cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.pack: Callable[[object], bytes] = msgpack.Packer(
+            default=lambda integer: msgpack.ExtType(_BIG_INTEGER, integer_bytes(integer))
+        ).pack
+
+
+_per_thread = _PerThread()
+
+
+def packer() -> Callable[[object], bytes]:
+    """Faster than `pack` for many records, but for this thread only."""
+    return _per_thread.pack
+
+
+def pack(value: object) -> bytes:
+    return _per_thread.pack(value)
+
+
+def unpack(packed: bytes) -> Any:
+    try:
+        return msgpack.unpackb(packed, ext_hook=_unpack_extension, max_map_len=0)
+    except ValueError as error:
+        raise StorageError.damage(f"a record does not decode: {error!r}") from error
+
+
+def _unpack_extension(code: int, data: bytes) -> int:
+    if code != _BIG_INTEGER:
+        raise ValueError(f"extension type {code} is unknown")
+    return int.from_bytes(data, signed=True)
 
 
 def _as_it_is(value: object) -> object:

@@ -1,21 +1,22 @@
-"""The ledger's records while a block changes them. It knows no rule, and writes nothing: `finish` gives the changes."""
+"""The ledger's records while a block changes them. It knows no rule, and writes nothing: `finish` gives its effect."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.codec import packer
-from zbc_apps.ledger.debt_order import DebtOrder, Lowest
-from zbc_apps.ledger.records import Debt, Exposure, OpenBet, Pool, Sighting, WindowShare
+from zbc_apps.ledger.records import BalanceChanges, Debt, Exposure, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
-from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
+from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, packer
 from zbc_apps.protocol.events import Event
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 
 Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
+_MOST_LOWEST = 8192
 
 
 class ChangeSet(NamedTuple):
@@ -23,6 +24,41 @@ class ChangeSet(NamedTuple):
 
     new_values: dict[bytes, bytes | None]
     old_values: dict[bytes, bytes | None]
+
+
+@dataclass(slots=True)
+class Lowest:
+    """Every debt of one token whose app id is at most `bound`.
+
+    Debts are paid in ascending app id, and new ones arrive anywhere. A scan for the lowest would pass the deleted key
+    of every debt that has been paid off, so a block's cost would grow for as long as a backlog lasts. This is only a
+    short cut: without it the scan gives the same debts.
+    """
+
+    app_ids: list[int]
+    bound: int
+
+    def after(self, changed: Mapping[int, bool]) -> "Lowest":
+        """`changed` says, by app id, whether there is a debt now."""
+        added = [app_id for app_id, is_owed in changed.items() if is_owed and app_id <= self.bound]
+        app_ids = sorted([*filterfalse(changed.__contains__, self.app_ids), *added])
+        if len(app_ids) > _MOST_LOWEST:
+            return Lowest(app_ids[: _MOST_LOWEST // 2], app_ids[_MOST_LOWEST // 2 - 1])
+        return Lowest(app_ids, self.bound)
+
+
+class BlockEffect(NamedTuple):
+    """All that one block does, not yet written."""
+
+    block: SealedBlock
+    proof: bytes | None
+    events: list[Event]
+    changes: ChangeSet
+    bank_changes: BalanceChanges
+    pools: Mapping[int, Pool]
+    """Those that it looked at, by token."""
+    lowest_debts: Mapping[int, Lowest]
+    """By token. A root fixes every debt, so any block on top of this root may use them."""
 
 
 class Records(dict[Key, Value]):
@@ -45,6 +81,11 @@ class Records(dict[Key, Value]):
         self._stored[parts] = key, packed
         value = self[parts] = self._blank() if packed is None else self._table.decode(packed)
         return value
+
+    def as_stored(self, parts: Key) -> Value:
+        """What a record that has been read was before the block."""
+        packed = self._stored[parts][1]
+        return self._blank() if packed is None else self._table.decode(packed)
 
     def collect(self, changes: ChangeSet) -> None:
         if not any(self.values()) and self._were_all_missing():  # as in an empty block, which only looked
@@ -69,7 +110,8 @@ class Records(dict[Key, Value]):
 
 
 class WorkingState:
-    def __init__(self, view: View, height: int, debt_order: DebtOrder | None = None) -> None:
+    def __init__(self, view: View, height: int, latest: BlockEffect | None = None) -> None:
+        """`latest` saves work if it is the effect of the view's last block."""
         self.height = height
         self.before = State(view)
         """The state as the previous block left it."""
@@ -93,8 +135,8 @@ class WorkingState:
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
         self._positions: dict[bytes, list[int]] = defaultdict(list)
-        is_current = debt_order is not None and debt_order.by_token and debt_order.root == self.before.tip.root
-        self._lowest: dict[int, Lowest] = dict(debt_order.by_token) if debt_order and is_current else {}
+        is_current = latest is not None and latest.lowest_debts and latest.block.root == self.before.tip.root
+        self._lowest: dict[int, Lowest] = dict(latest.lowest_debts) if latest and is_current else {}
         self._history: dict[bytes, bytes | None] = {}
 
     def add_transaction(self, transaction: bytes, app_id: int, account: bytes, placed: bool) -> None:
@@ -123,7 +165,21 @@ class WorkingState:
             if (debt := self.debts[token, app_id]) is not None:
                 yield app_id, debt
 
-    def lowest_debts(self) -> dict[int, Lowest]:
+    def add_debt(self, token: int, app_id: int, debt: Debt) -> None:
+        pool = self.pools[token]
+        pool.debts_from = min(pool.debts_from, app_id) if pool.debts else app_id
+        pool.debts += 1
+        self.debts[token, app_id] = debt
+
+    def add_instalment(self, token: int, app_id: int, amount: int, rest: Debt | None) -> None:
+        """Of the debt with the lowest app id."""
+        self.add_history(schema.INSTALMENTS, amount, app_id)
+        self.debts[token, app_id] = rest
+        pool = self.pools[token]
+        pool.debts_from = app_id
+        pool.debts -= rest is None
+
+    def _lowest_debts(self) -> dict[int, Lowest]:
         """As this block leaves them."""
         changed: dict[int, dict[int, bool]] = defaultdict(dict)
         for (token, app_id), debt in self.debts.items():
@@ -149,7 +205,12 @@ class WorkingState:
             self._lowest[token] = Lowest([], pool.debts_from - 1 if pool.debts else MAX)
         return self._lowest[token]
 
-    def finish(self) -> ChangeSet:
+    def finish(
+        self, block: SealedBlock, proof: bytes | None, packed_events: bytes, bank_changes: BalanceChanges
+    ) -> BlockEffect:
+        self.add_history(schema.BLOCKS, block)
+        if packed_events:
+            self.add_history(schema.EVENTS, packed_events)
         if self.transactions:
             self.add_history(schema.TRANSACTIONS, self.transactions)
         pack, key, height = packer(), schema.ACCOUNT_BETS.key, self.height
@@ -161,4 +222,4 @@ class WorkingState:
         # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
         tip = schema.TIP.key()
         changes.new_values[tip], changes.old_values[tip] = schema.TIP.encode(self.height), self.before.view.get(tip)
-        return changes
+        return BlockEffect(block, proof, self.events, changes, bank_changes, dict(self.pools), self._lowest_debts())

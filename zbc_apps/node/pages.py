@@ -16,7 +16,7 @@ from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.bets import Bet, BetFilter
 from zbc_apps.host.quotes import PoolStatus
 from zbc_apps.host.reader import Reader
-from zbc_apps.host.receipt_types import Receipt
+from zbc_apps.host.receipts import Receipt
 from zbc_apps.node import paging
 from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
 from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_hex, read_integer

@@ -18,8 +18,8 @@ def check_bytes(name: str, value: object, *sizes: int) -> None:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Header:
     height: int
-    hash: bytes
-    """The host's, and opaque here."""
+    hash: bytes = b""
+    """The host's, and opaque here. A producer, which has none yet, gives it to `Draft.end`."""
     previous_hash: bytes
     timestamp: int
     seed: bytes
@@ -33,7 +33,8 @@ class Header:
     def __post_init__(self) -> None:
         check_integer("height", self.height)
         check_integer("timestamp", self.timestamp)
-        check_bytes("hash", self.hash, 32)
+        if self.hash != b"":
+            check_bytes("hash", self.hash, 32)
         check_bytes("previous_hash", self.previous_hash, 32)
         check_bytes("producer_key", self.producer_key, 32)
         check_account("producer_owner", self.producer_owner)

@@ -1,11 +1,10 @@
 """The envelopes: the choices for what limits a block's payouts. `consensus/envelope.py` applies them."""
 
+from enum import StrEnum
 from typing import Self
 
-from zbc_apps.errors import Name
 
-
-class Envelope(Name):
+class Envelope(StrEnum):
     """Each row has a name, whether it spends only the window's stakes, whether it deducts the window's payments,
     and the reason that a receipt gives for a debt.
     """

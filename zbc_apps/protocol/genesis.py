@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from zbc_apps.errors import InputError
@@ -12,6 +13,7 @@ from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.frozen import FrozenDict
+from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX, check_integer
 
 HIGHEST_START = 2**62
@@ -57,6 +59,19 @@ class Genesis:
     def rules_at(self, height: int) -> Rules:
         eras: list[Rules] = vars(self)["_eras"]
         return eras[bisect_right(self.upgrades, height, key=lambda upgrade: upgrade.height)]
+
+    @cached_property
+    def rules_hash(self) -> bytes:
+        """The same on all nodes that will agree on every root. `docs/rules.md` gives its bytes."""
+        lines = ["zbc-apps/rules", f"genesis_hash {self.genesis_hash.hex()}", f"height {self.height}"]
+        lines += [f"hash {self.hash.hex()}", f"timestamp {self.timestamp}", f"seed {self.seed.hex()}"]
+        lines += [f"pool {token} {amount}" for token, amount in self.pool.items()]
+        before: list[str] = []
+        for height in (self.height, *(each.height for each in self.upgrades if each.height > self.height)):
+            now = self.rules_at(height).deciding_lines()
+            lines += [f"from {height} {line}" for line in now if line not in before]
+            before = now
+        return sha3("".join(f"{line}\n" for line in lines).encode())
 
     def supply(self) -> Mapping[int, int]:
         """Each token's opening pool plus its opening balances."""

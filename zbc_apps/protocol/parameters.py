@@ -71,6 +71,15 @@ class Rules:
         plugins = {app_type: plugin.name for app_type, plugin in self.plugin_games.items()}
         return FrozenDict({app_type: game.name for app_type, game in ZOOBC_GAMES.items()} | extra | plugins)
 
+    def deciding_lines(self) -> list[str]:
+        """Each rule that can change a block's result, as a line of text."""
+        names = "resolve_delay", "cap_basis_points", "envelope", "envelope_window", "loss_limit_basis_points"
+        games = {app_type: " ".join(self.plugin_games.get(app_type, [name])) for app_type, name in self.games.items()}
+        return [
+            *(f"{name} {getattr(self, name)}" for name in names),
+            *(f"game {app_type} {games[app_type]}" for app_type in sorted(games)),
+        ]
+
     def app_type(self, game: str) -> int:
         for app_type, name in self.games.items():
             if name == game:

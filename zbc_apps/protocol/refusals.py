@@ -24,7 +24,9 @@ NOOP_REASONS = {
 
 def expired(earliest: int, latest: int, now: int) -> Refused:
     cause = f"the transaction is valid from {format_time(earliest)} to {format_time(latest)}"
-    return Refused(f"{cause}, and the time is {format_time(now)}", code=ErrorCode.EXPIRED_TRANSACTION)
+    return Refused(
+        f"{cause}, and the time is {format_time(now)}", code=ErrorCode.EXPIRED_TRANSACTION, retry=now < earliest
+    )
 
 
 def duplicate(height: int) -> Refused:
@@ -37,19 +39,21 @@ def fee_too_low(fee: int, least: int) -> Refused:
 
 
 def cannot_pay_fee(fee: int) -> Refused:
-    return Refused(f"insufficient balance for the fee of {format_amount(fee)}", code=ErrorCode.INSUFFICIENT_BALANCE)
+    return Refused(
+        f"insufficient balance for the fee of {format_amount(fee)}", code=ErrorCode.INSUFFICIENT_BALANCE, retry=True
+    )
 
 
 def cannot_pay_stake(stake: int, token: int, fee: int) -> Refused:
     cause = f"insufficient balance for the stake of {format_amount(stake, token)} and the fee of {format_amount(fee)}"
-    return Refused(cause, code=ErrorCode.INSUFFICIENT_BALANCE)
+    return Refused(cause, code=ErrorCode.INSUFFICIENT_BALANCE, retry=True)
 
 
 def no_room(reason: NoOp, token: int, largest: int, has_pool: bool) -> Refused:
     advice = f"The most that this bet may stake now is {format_amount(largest, token)}"
     if not has_pool:
         advice = f"There is no pool for {format_token(token)}: unknown token"
-    return Refused(f"{NOOP_REASONS[reason]}. {advice}", code=reason.code)
+    return Refused(f"{NOOP_REASONS[reason]}. {advice}", code=reason.code, retry=reason is not NoOp.POOL_OVERFLOW)
 
 
 def too_small(smallest: int, token: int) -> Refused:

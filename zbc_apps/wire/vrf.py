@@ -27,6 +27,7 @@ PROOF_SIZE = 80
 OUTPUT_SIZE = 64
 
 _WITHOUT_THE_SIGN = 2**255 - 1
+_OF_ORDER_8 = bytes.fromhex("c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac037a")
 _COUNTERS = [bytes([counter, 0]) for counter in range(256)]
 
 
@@ -99,6 +100,16 @@ def _field() -> tuple[Any, Any, Any, Any]:
 
     prime = 2**255 - 19
     return jacobi, square, mpz(prime), mpz(-121665 * pow(121666, -1, prime) % prime)
+
+
+def library_is_strict() -> bool:
+    """Whether libsodium takes the base point, and refuses it once a point of order 2, 4 or 8 is added to it."""
+    one = (1).to_bytes(32, "little")
+    points = [multiply_base(one)]
+    for _ in range(7):
+        points.append(add(points[-1], _OF_ORDER_8))
+    right = [True] + [False] * 7
+    return [*map(is_valid_point, points)] == [_product(one, point) is not None for point in points] == right
 
 
 def _product(scalar: bytes, point: bytes) -> bytes | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from zbc_apps.errors import InputError
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.journal import Journal
+from zbc_apps.ledger.change import Change
 from zbc_apps.ledger.records import Horizon, KeptBet, Repeatable
 from zbc_apps.protocol.events import Draws
 from zbc_apps.protocol.genesis import Genesis
@@ -27,23 +27,24 @@ def check_keep(keep: int, genesis: Genesis) -> int:
     return keep
 
 
-def prune(journal: Journal, genesis: Genesis, keep: int, most: int = BLOCKS_PER_COMMIT) -> int:
+def prune(change: Change, keep: int, most: int) -> int:
     """Prune at most that many of the blocks that are more than `keep` below the tip. Returns how many it did."""
-    state = journal.state
+    state, genesis = change.state, change.genesis
     horizon = state.get(schema.HORIZON) or Horizon(genesis.height - 1, genesis.height)
     last = min(state.require(schema.TIP) - keep, state.require(schema.FLOOR), horizon.through + most + 1) - 1
     if last <= horizon.through:
         return 0
     for height in range(horizon.through + 1, last + 1):
-        _prune_block(journal, height, height - genesis.rules.resolve_delay)
+        _prune_block(change, height, height - genesis.rules.resolve_delay)
     now, oldest = state.block(last).timestamp, horizon.repeatable_from
     while oldest <= last - genesis.rules.resolve_delay:
         if hashes := state.get(schema.REPEATABLE, oldest):
             if max(each.expires for each in hashes) >= now:
                 break
-            journal.put(schema.REPEATABLE, None, oldest)
+            change.put(schema.REPEATABLE, None, oldest)
         oldest += 1
-    journal.put(schema.HORIZON, Horizon(last, oldest))
+    change.put(schema.HORIZON, Horizon(last, oldest))
+    change.pruned += last - horizon.through
     return last - horizon.through
 
 
@@ -56,48 +57,48 @@ def repeatable(transactions: Iterable[tuple[bytes, Head]], now: int) -> list[Rep
     ]
 
 
-def _prune_block(journal: Journal, height: int, placed_at: int) -> None:
-    state = journal.state
+def _prune_block(change: Change, height: int, placed_at: int) -> None:
+    state = change.state
     draws, transactions = state.draws(height), state.transactions(placed_at)
     entries = state.entries(placed_at) if transactions else []
     on_time = {app_id: position for position, (app_id, reason) in enumerate(entries) if reason is None}
 
     for app_id, position in on_time.items():
         if draws.winnings.get(app_id) != draws.paid.get(app_id, 0):  # it is deferred, or becomes a debt
-            _keep(journal, app_id, KeptBet(transactions[position], state.block(placed_at).timestamp), height, draws)
+            _keep(change, app_id, KeptBet(transactions[position], state.block(placed_at).timestamp), height, draws)
     for app_id in draws.winnings.keys() - on_time.keys():
-        _keep(journal, app_id, state.require(schema.KEPT, app_id), height, draws)
+        _keep(change, app_id, state.require(schema.KEPT, app_id), height, draws)
     for app_id in draws.paid.keys() - draws.winnings.keys():
-        _count_instalment(journal, app_id, height, draws.paid[app_id])
+        _count_instalment(change, app_id, height, draws.paid[app_id])
 
     if transactions:
         heads = [parse_head(transaction)[0] for transaction in transactions]
         hashes = repeatable(zip(transactions, heads, strict=True), state.block(height).timestamp)
         if hashes:
-            journal.put(schema.REPEATABLE, hashes, placed_at)
-        journal.changes.update({schema.ACCOUNT_BETS.key(head.sender, placed_at): None for head in heads})
-        journal.put(schema.TRANSACTIONS, None, placed_at)
+            change.put(schema.REPEATABLE, hashes, placed_at)
+        change.changes.update({schema.ACCOUNT_BETS.key(head.sender, placed_at): None for head in heads})
+        change.put(schema.TRANSACTIONS, None, placed_at)
     for table in (schema.BLOCKS, schema.EVENTS, schema.PROOFS):
-        journal.changes[table.key(placed_at)] = None
+        change.changes[table.key(placed_at)] = None
 
 
-def _keep(journal: Journal, app_id: int, kept: KeptBet, height: int, draws: Draws) -> None:
+def _keep(change: Change, app_id: int, kept: KeptBet, height: int, draws: Draws) -> None:
     """Store a bet as the block at that height leaves it, unless that settles it."""
-    state, winnings, paid = journal.state, draws.winnings.get(app_id), draws.paid.get(app_id, 0)
+    state, winnings, paid = change.state, draws.winnings.get(app_id), draws.paid.get(app_id, 0)
     if winnings is not None and paid < winnings:
         blocks = state.block(height), state.block(height - 1).seed
         kept = KeptBet(kept.transaction, kept.timestamp, *blocks, winnings, [(height, paid)] if paid else [])
-        journal.put(schema.KEPT_PROOFS, state.get(schema.PROOFS, height), app_id)
-    journal.put(schema.KEPT, None if winnings == paid else kept, app_id)
+        change.put(schema.KEPT_PROOFS, state.get(schema.PROOFS, height), app_id)
+    change.put(schema.KEPT, None if winnings == paid else kept, app_id)
 
 
-def _count_instalment(journal: Journal, app_id: int, height: int, amount: int) -> None:
+def _count_instalment(change: Change, app_id: int, height: int, amount: int) -> None:
     """The instalment moves into the kept bet, and the last one removes it."""
-    kept = journal.state.require(schema.KEPT, app_id)
+    kept = change.state.require(schema.KEPT, app_id)
     kept = kept._replace(instalments=[*kept.instalments, (height, amount)])
-    journal.put(schema.INSTALMENTS, None, app_id, height)
+    change.put(schema.INSTALMENTS, None, app_id, height)
     if sum(paid for _, paid in kept.instalments) < kept.winnings:
-        journal.put(schema.KEPT, kept, app_id)
+        change.put(schema.KEPT, kept, app_id)
     else:
-        journal.put(schema.KEPT, None, app_id)
-        journal.put(schema.KEPT_PROOFS, None, app_id)
+        change.put(schema.KEPT, None, app_id)
+        change.put(schema.KEPT_PROOFS, None, app_id)

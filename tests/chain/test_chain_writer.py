@@ -1,0 +1,114 @@
+"""A host's chain file stays level with its ledger, and no mistake cuts an archive."""
+
+import io
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.banks import refusal
+from tests.kit import RIVAL, Chain, bet, genesis
+from zbc_apps import ChainWriter, InputError, Module, Upgrade, read_blocks, read_genesis
+from zbc_apps.chain.chain_files import chain_lines, write_chain
+
+
+@pytest.fixture
+def archive(tmp_path):
+    chain = Chain(genesis(rollback_depth=4, upgrades=[Upgrade(2, envelope="none")]))
+    for nonce in range(10):
+        chain.add(bet(nonce=nonce))
+    write_chain(path := tmp_path / "chain.jsonl", chain.genesis, chain.blocks)
+    return chain, path
+
+
+def test_a_new_ledger_does_not_cut_the_archive(archive):
+    chain, path = archive
+    before, new = path.read_bytes(), Chain(chain.genesis)
+    with ChainWriter(path, chain.genesis) as writer:
+        assert refusal(writer.truncate, new.module.tip.height) == "rollback_too_deep"
+        assert refusal(writer.append, new.next_block(producer=RIVAL)) == "rollback_too_deep"
+        for block in chain.blocks:
+            new.apply(block)
+            writer.append(block)
+            assert path.read_bytes() == before
+
+
+def test_a_file_is_left_whole_until_a_rebuilt_ledger_has_caught_up_with_it(archive):
+    chain, path = archive
+    before, new = path.read_bytes(), Chain(chain.genesis)
+    with ChainWriter(path, chain.genesis) as writer:
+        for block in chain.blocks:
+            writer.keep_level(new.module)
+            assert path.read_bytes() == before
+            new.apply(block)
+        new.rollback(8)
+        writer.keep_level(new.module)
+    assert [block.header for block in read_blocks(path)] == [block.header for block in chain.blocks[:8]]
+
+
+def test_several_cuts_reach_no_further_than_one(archive):
+    with ChainWriter(archive[1], archive[0].genesis) as writer:
+        writer.truncate(6)
+        assert refusal(writer.truncate, 5) == "rollback_too_deep"
+
+
+def test_an_older_genesis_does_not_erase_an_upgrade_that_the_file_has_passed(archive):
+    chain, path = archive
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="has passed at height 2"):
+        ChainWriter(path, chain.genesis.until(0))
+    assert path.read_bytes() == before
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["add", "add", "rival", "undo", "upgrade", "crash", "level"]), st.integers(1, 200)),
+        max_size=12,
+    )
+)
+def test_one_call_levels_the_file_after_anything(tmp_path_factory, script):
+    chain, path = Chain(), tmp_path_factory.mktemp("level") / "chain.jsonl"
+    writer = ChainWriter(path, chain.genesis)
+    for number, (action, size) in enumerate([*script, ("level", 0)]):
+        if action in ("add", "rival"):
+            chain.add(time=chain.module.tip.timestamp + number, **{"producer": RIVAL} if action == "rival" else {})
+        elif action == "undo":
+            chain.rollback(max(0, chain.module.tip.height - size % 4))
+        elif action == "upgrade":
+            chain.module.reschedule(replace(chain.genesis, upgrades=[Upgrade(100 + size, min_fee=1)]))
+        elif action == "crash":
+            writer.close()
+            path.write_bytes(path.read_bytes() + b'{"height": 1' + bytes(size) + b"}\n" * (size % 2))
+            writer = ChainWriter(path, chain.module.genesis)
+        else:
+            writer.keep_level(chain.module)
+            assert path.read_bytes() == b"".join(chain_lines(chain.module.genesis, chain.blocks))
+    writer.close()
+
+
+@pytest.mark.parametrize("way", ["append", "keep_level"])
+def test_a_node_that_began_from_a_snapshot_writes_from_there_and_a_replica_follows(ask, archive, tmp_path, way):
+    chain, _ = archive
+    digest = chain.module.read().export_snapshot(stream := io.BytesIO(), state_only=True).digest
+    for name in ("node", "replica"):
+        Module.import_snapshot(tmp_path / name, io.BytesIO(stream.getvalue()), digest, chain.genesis)
+    node = Chain(chain.genesis, tmp_path / "node")
+    for producer in (None, RIVAL):
+        with ChainWriter(path := tmp_path / "late.jsonl", chain.genesis) as writer:
+            node.module.rollback(10)
+            for _ in range(2):
+                if way == "keep_level":
+                    writer.keep_level(node.module)
+                node.add(**{"producer": producer} if producer else {})
+                writer.append(node.blocks[-1]) if way == "append" else writer.keep_level(node.module)
+        assert ask("replay", path, "--db", tmp_path / "replica", "--reorg")["root"] == node.module.tip.root.hex()
+    assert ([block.header.height for block in read_blocks(path)], read_genesis(path)) == ([11, 12], chain.genesis)
+
+
+def test_a_file_that_ends_below_a_pruned_ledgers_history_is_not_continued_with_a_gap(archive):
+    chain, path = archive
+    chain.idle(12)
+    chain.module.prune(4)
+    with ChainWriter(path, chain.genesis) as writer, pytest.raises(InputError, match="cannot be continued"):
+        writer.keep_level(chain.module)

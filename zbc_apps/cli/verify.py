@@ -1,1 +1,0 @@
-from zbc_apps.cli.receipts import verify as verify

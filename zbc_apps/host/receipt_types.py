@@ -1,1 +1,0 @@
-from zbc_apps.host.receipts import Receipt as Receipt

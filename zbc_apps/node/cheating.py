@@ -1,1 +1,0 @@
-from zbc_apps.node.generate import CheatingChainGenerator as CheatingChainGenerator
