@@ -1,0 +1,119 @@
+"""The manual's own programs and commands run as they are written."""
+
+import shlex
+import shutil
+from hashlib import sha3_256
+
+import pytest
+
+import zbc_apps
+from tests.banks import BatchBank, Crash, NumberedBank
+from tests.commands import code_block
+from tests.kit import ALICE, POOL, RIVAL, Chain, bet, genesis
+from zbc_apps import ZBC, HostDatabase, InputError, Upgrade, open_database
+from zbc_apps.chain.chain_files import write_chain
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(page, containing, **names):
+    names |= {name: getattr(zbc_apps, name) for name in zbc_apps.__all__}
+    exec(code_block(page, containing), names)
+    return names
+
+
+def run_commands(ask, page, containing, **words):
+    """Gives the last reply. `words` fills in the capitals, such as HEX."""
+    for line in code_block(page, containing).splitlines():
+        reply = ask(*(words.get(word, word) for word in shlex.split(line, comments=True)[1:]))
+    return reply
+
+
+def test_a_ledger_opens_in_each_of_three_places(tmp_path):
+    assert run("embedding.md", "in a directory of its own", genesis=genesis())["apps"].tip.height == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"ledger", "node"}
+
+
+def test_the_hosts_records_go_in_the_modules_batch():
+    with open_database("node") as database:
+        chain = Chain(location=HostDatabase(database, b"apps/"), bank=BatchBank(database))
+        draft = chain.module.begin(header := chain.next_block().header)
+        draft.end()
+        run("embedding.md", "apps.batch()", apps=chain.module, draft=draft, header=header)
+        assert database.get(b"tip") == chain.module.tip.hash == header.hash
+
+
+def test_one_call_recovers_from_a_crash():
+    chain = Chain(location="ledger", bank=(bank := NumberedBank(alice=POOL)))
+    bank.fails = True
+    with pytest.raises(Crash), chain.module:
+        chain.add(bet())
+    bank.fails = False
+    run("embedding.md", "at=(height", genesis=chain.genesis, bank=bank, height=0, block_hash=chain.genesis.hash)
+    assert bank.sequence == 1
+
+
+@pytest.mark.parametrize("state_only", [False, True])
+def test_a_lost_ledger_is_made_again_at_the_banks_block(ask, state_only):
+    chain = Chain(location="old", bank=(bank := NumberedBank(alice=POOL)))
+    chain.add(bet())
+    with open("backup.bin", "wb") as backup:
+        digest = chain.module.read().export_snapshot(backup, state_only=state_only).digest
+    for nonce in range(1, 4):
+        chain.add(bet(nonce=nonce))
+    write_chain("chain.jsonl", chain.genesis, [*chain.blocks, chain.next_block()])
+    chain.module.close()
+    shutil.rmtree("old")
+    with pytest.raises(InputError, match="the bank is at block 4 "):
+        zbc_apps.Module("old", chain.genesis, bank=bank, at=bank.at)
+    run_commands(ask, "operating.md", "rollback HEIGHT", HEX=digest.hex(), HEIGHT=4)
+    chain.module, balance = (
+        zbc_apps.Module("new", chain.genesis, bank=bank, at=bank.at),
+        bank.balance(ALICE.account, ZBC),
+    )
+    paid = sum(event.amount for event in chain.add().events if event.kind.name == "PAID")
+    assert (bank.sequence, bank.balance(ALICE.account, ZBC)) == (5, balance + paid)
+
+
+def test_a_producer_gives_the_hash_last():
+    chain = Chain()
+    block = chain.next_block(bet())
+    header = chain.next_block(hash=b"").header
+    names = {"apps": chain.module, "header": header, "candidates": [bet(), bet(stake=POOL)]}
+    result = run("embedding.md", "producing=True", **names, hash_of=lambda *_: block.header.hash)["result"]
+    assert result == Chain().apply(block)
+
+
+def test_a_rival_is_tried_and_the_chain_file_follows(ask):
+    ours, theirs = Chain(), Chain()
+    ours.add(bet())
+    run("embedding.md", "keep_level", apps=ours.module, genesis=ours.genesis)["writer"].close()
+    theirs.idle(producer=RIVAL)
+    run("embedding.md", "apps.branch(", apps=ours.module, fork_height=0, rival=theirs.blocks)
+    run("embedding.md", "keep_level", apps=ours.module, genesis=ours.genesis)["writer"].close()
+    assert ask("replay", "chain.jsonl")["root"] == ours.module.tip.root.hex() == theirs.module.tip.root.hex()
+
+
+def test_the_rules_hash_has_the_bytes_that_the_manual_gives():
+    upgrades = [Upgrade(5, min_fee=1), Upgrade(9, envelope="net", cap_basis_points=500, extra_games={"plinko": 3})]
+    start = genesis(pool={5: 7, -1: 2}, upgrades=upgrades, rollback_depth=1, balances={ALICE.account: {0: 1}})
+    rules = [
+        "resolve_delay 2",
+        "cap_basis_points 500",
+        "envelope gross",
+        "envelope_window 5760",
+        "loss_limit_basis_points 0",
+    ]
+    rules += [
+        f"game {16 + n} {name}" for n, name in enumerate(["dice", "coin", "roulette", "slots", "lottery", "crash"])
+    ]
+    lines = [
+        *("zbc-apps/rules", f"genesis_hash {start.genesis_hash.hex()}", "height 0", f"hash {start.genesis_hash.hex()}"),
+        *("timestamp 1700000000", f"seed {start.seed.hex()}", "pool -1 2", "pool 5 7"),
+        *(f"from 0 {rule}" for rule in rules),
+        *("from 9 envelope net", "from 9 game 3 plinko"),
+    ]
+    assert start.rules_hash == sha3_256("\n".join([*lines, ""]).encode()).digest()
