@@ -13,7 +13,7 @@ from zbc_apps.games.catalogue import all_games
 from zbc_apps.games.game import Chance, Wager
 from zbc_apps.games.plinko import bucket_chances
 from zbc_apps.games.tickets import Ticket
-from zbc_apps.protocol.words import parse_ticket
+from zbc_apps.protocol.words import find_game, is_a_games_name, parse_ticket
 from zbc_apps.wire.text import tidy
 
 Z_95 = 1.959964
@@ -114,6 +114,15 @@ def bet_odds(bet: str) -> OddsJson:
     """The exact odds of a bet such as `roulette red`, as `zbc-apps odds --json` prints them."""
     ticket = parse_ticket(bet)
     return Odds.of(ticket.wager, ticket.game).to_json()
+
+
+def odds_by_game(words: str) -> dict[str, list[Odds]]:
+    """Of the bet that the words name, of every bet of the game that they name, or with no words of every game."""
+    if words and not is_a_games_name(words):
+        ticket = parse_ticket(words)
+        return {ticket.game: [Odds.of(ticket.wager, ticket.game)]}
+    games = [find_game(words)] if words else all_games().values()
+    return {game.name: [Odds.of(wager, game.name) for wager in game.wagers.values()] for game in games}
 
 
 def bet_names() -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ vectorised path. The tests hold this to the real module, unit for unit, on the s
 import heapq
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from zbc_apps.analysis.odds import Z_95
 from zbc_apps.consensus.envelope import allowance
-from zbc_apps.errors import InputError
+from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.game import Wager
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
+from zbc_apps.protocol.words import parse_ticket
+from zbc_apps.wire.amounts import parse_amount
 from zbc_apps.wire.integers import MAX, MIN, check_integer
 
 _LARGEST_POOL = 10**16
@@ -28,6 +30,7 @@ _MOST_WINDOW_CELLS = 50_000_000
 _MOST_BETS_AT_ONCE = 5_000_000
 _MOST_TRIALS = 1_000_000
 _LARGEST_DEBT = 2**62
+_ONE_OF_EACH_GAME = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "crash 2")
 
 Integers = NDArray[np.int64]
 
@@ -42,6 +45,19 @@ class MixEntry(NamedTuple):
     stake: int | None
     """None stakes the most that the cap allows."""
     weight: float
+
+
+def read_mix(entries: Sequence[str], usual_stake: str) -> list[MixEntry]:
+    """Each entry is `BET[:STAKE[:WEIGHT]]`. With none, the mix is one bet of each of the six games."""
+    mix = []
+    for entry in entries or _ONE_OF_EACH_GAME:
+        words, stake, weight = f"{entry}::".split(":", 2)
+        wager, stake = parse_ticket(words).wager, (stake or usual_stake).strip()
+        try:
+            mix.append(MixEntry(wager, None if stake == "max" else parse_amount(stake), float(weight.strip(":") or 1)))
+        except ValueError:
+            raise InputError(f"the weight in {quoted(entry)} is not a number") from None
+    return mix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +76,8 @@ class Scenario:
     def __post_init__(self) -> None:
         check_integer("the pool, in atomic units,", self.pool, 1, _LARGEST_POOL)
         check_integer("blocks", self.blocks, 1)
-        check_integer(
-            "trials",
-            self.trials,
-            2,
-            min(_MOST_TRIALS, _MOST_WINDOW_CELLS // min(self.rules.envelope_window, self.blocks)),
-        )
+        window = min(self.rules.envelope_window, self.blocks)
+        check_integer("trials", self.trials, 2, min(_MOST_TRIALS, _MOST_WINDOW_CELLS // window))
         check_integer("seed", self.seed, 0)
         if not 0 < self.bets_per_block * self.trials <= _MOST_BETS_AT_ONCE:
             raise InputError(f"bets a block, times trials, must be above 0 and at most {_MOST_BETS_AT_ONCE:,}")
@@ -77,20 +89,17 @@ class Scenario:
 
 def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Each figure is a mean over the trials, with its 95% interval."""
-    pools, traffic = Pools(scenario.pool, scenario.rules, scenario.trials, scenario.blocks), _Traffic(scenario)
+    pools = Pools(scenario.pool, scenario.rules, scenario.trials, scenario.blocks)
     peak, lowest = pools.balance.copy(), pools.balance.copy()
     drawdown, peak_owed = np.zeros(scenario.trials), pools.owed.copy()
     hit_ceiling = np.zeros(scenario.trials, bool)
-    for _ in range(scenario.blocks):
-        pools.run_block(traffic.next_block())
+    for arrivals in _traffic(scenario):
+        pools.run_block(arrivals)
         if pools.owed.max() > _LARGEST_DEBT:
             raise InputError(f"the amounts outgrow the simulation at block {pools.height}; scale the pool down")
         equity = pools.balance - pools.owed
-        peak, lowest, peak_owed = (
-            np.maximum(peak, equity),
-            np.minimum(lowest, equity),
-            np.maximum(peak_owed, pools.owed),
-        )
+        peak, lowest = np.maximum(peak, equity), np.minimum(lowest, equity)
+        peak_owed = np.maximum(peak_owed, pools.owed)
         drawdown = np.maximum(drawdown, 1 - equity / peak)
         hit_ceiling |= pools.balance > CEILING // 2
         on_block()
@@ -197,18 +206,15 @@ class Pools:
 
     def _pay(self, slot: int, app_ids: Integers, winnings: Integers) -> None:
         totals: Any = self.balance, self._window_stakes, self._window_paid
-        budget = np.minimum(np.maximum(0, allowance(ENVELOPES[self.rules.envelope], *totals)), self.balance).astype(
-            np.int64
-        )
+        allowed = np.maximum(0, allowance(ENVELOPES[self.rules.envelope], *totals))
+        budget = np.minimum(allowed, self.balance).astype(np.int64)
         won = winnings.sum(axis=0)
         self.wins += np.count_nonzero(winnings, axis=0)
         queueing = (self.owed > 0) | (won > budget)
         paid = np.minimum(budget, self.owed + won)
         for trial in np.flatnonzero(queueing & ((won > 0) | (budget > 0))).tolist():
-            wins = sorted(
-                win for win in zip(app_ids[:, trial].tolist(), winnings[:, trial].tolist(), strict=True) if win[1]
-            )
-            self._queue(trial, slot, int(budget[trial]), wins)
+            draws = zip(app_ids[:, trial].tolist(), winnings[:, trial].tolist(), strict=True)
+            self._queue(trial, slot, int(budget[trial]), sorted(draw for draw in draws if draw[1]))
         self.balance = self.balance - paid
         self.owed += won - paid
         self._paid_at[slot] += paid
@@ -249,33 +255,21 @@ def _largest_within(room: Integers, top: Integers) -> Integers:
     return np.where(room < 0, 0, np.where(top > 100, (room * 100 + 99) // np.maximum(1, top - 100), CEILING))
 
 
-class _Traffic:
+def _traffic(scenario: Scenario) -> Iterator[Arrivals]:
     """Draws each bet and its outcome together, from the exact pay tables."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self._random = np.random.default_rng(scenario.seed)
-        rows = [(entry, chance) for entry in scenario.mix for chance in entry.wager.chances()]
-        weights = np.cumsum([entry.weight * float(chance.probability) for entry, chance in rows])
-        self._thresholds = weights / weights[-1]
-        self._columns = np.array(
-            [
-                (
-                    entry.stake or LARGEST_STAKE,
-                    entry.wager.cap_multiplier,
-                    entry.wager.top_multiplier,
-                    *chance.payout.as_integer_ratio(),
-                )
-                for entry, chance in rows
-            ],
-            np.int64,
-        ).T
-
-    def next_block(self) -> Arrivals:
-        counts = self._random.poisson(self._scenario.bets_per_block, self._scenario.trials)
-        shape = (int(counts.max()), len(counts))
-        stake, *rest = self._columns[:, np.searchsorted(self._thresholds, self._random.random(shape))]
-        return Arrivals(self._random.integers(MIN, MAX, shape), stake * (np.arange(shape[0])[:, None] < counts), *rest)
+    rows, weights = [], []
+    for wager, stake, weight in scenario.mix:
+        terms = stake or LARGEST_STAKE, wager.cap_multiplier, wager.top_multiplier
+        for _, probability, payout in wager.chances():
+            rows.append((*terms, payout.numerator, payout.denominator))
+            weights.append(weight * float(probability))
+    columns, totals = np.array(rows, np.int64).T, np.cumsum(weights)
+    random = np.random.default_rng(scenario.seed)
+    for _ in range(scenario.blocks):
+        counts = random.poisson(scenario.bets_per_block, scenario.trials)
+        shape = (int(counts.max()), scenario.trials)
+        stakes, *rest = columns[:, np.searchsorted(totals / totals[-1], random.random(shape))]
+        yield Arrivals(random.integers(MIN, MAX, shape), stakes * (np.arange(shape[0])[:, None] < counts), *rest)
 
 
 def _interval(mean: float, margin: float, floor: float = 0) -> dict[str, float]:

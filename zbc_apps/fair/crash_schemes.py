@@ -5,14 +5,17 @@ Operators compute in doubles, so these do too: integers would sometimes differ b
 
 import hmac
 import math
+import re
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from zbc_apps.analysis.odds import Odds
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.hash_chain import Link
 from zbc_apps.fair.seeds import encode_text
+from zbc_apps.games.game import Chance, hundredths
 
 _E = 2.0**52
 _NINE_DIGITS = Context(prec=9, rounding=ROUND_HALF_UP)
@@ -160,6 +163,20 @@ def find_scheme(name: str) -> str:
         if _letters(known) == _letters(name):
             return known
     raise InputError(f"{quoted(name)} is not a scheme; the choices are {', '.join(SCHEMES)}")
+
+
+def scheme_odds(bet: str, scheme: str) -> Odds:
+    """Of a bet such as `crash 2.00`, under another casino's formula."""
+    scheme = find_scheme(scheme)
+    if (reach := SCHEMES[scheme].reach) is None:
+        priced = ", ".join(name for name, each in SCHEMES.items() if each.reach)
+        raise InputError(f"{scheme} publishes too little to be priced; these can be: {priced}")
+    parts = re.fullmatch(r"crash ([0-9]{1,7}(?:\.[0-9]{1,2})?)x?", bet.lower())
+    if parts is None or (payout := Fraction(parts[1])) <= 1:
+        raise InputError("--scheme goes with a crash target above 1.00, such as `odds crash 2.00 --scheme stake`")
+    target = int(payout * 100)
+    chances = [Chance("win", reach(target), payout), Chance("lose", 1 - reach(target), Fraction(0))]
+    return Odds(f"crash {hundredths(target)} under {scheme}", chances)
 
 
 def chain_of(scheme: str, number: int | None) -> str:
