@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from tests.kit import NOW, Chain, bet, genesis
 from tests.node.devnet import in_process, paused
-from zbc_apps import InvalidBlock, Module
+from zbc_apps import InvalidBlock
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
 from zbc_apps.tools import transaction_payload
@@ -44,7 +44,6 @@ def test_a_devnet_is_healthy_between_its_blocks(tmp_path):
         assert server.get("health") == {"success": True, "causes": {}}
 
 
-@pytest.mark.skipif(not hasattr(Module, "troubles"), reason="the module reports no troubles")
 @pytest.mark.parametrize("is_replica", [False, True])
 def test_an_invalid_block_halts_only_a_replica_and_only_until_a_valid_one(chain, is_replica):
     chain.add(time=int(time.time()))

@@ -14,8 +14,7 @@ from zbc_apps.chain.signing import Producer
 from zbc_apps.node.bank import DevnetBank, MinedTransfer
 from zbc_apps.node.mempool import Dropped, Mempool, Waiting
 from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer, sign_transfer
-from zbc_apps.node.view import Mined
-from zbc_apps.node.view import Node as Node
+from zbc_apps.node.view import Mined, Node
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3

@@ -67,7 +67,7 @@ class Node:
             tip = self.module.tip
             if time.time() - tip.timestamp > _SECONDS_UNTIL_STALE + self.block_time:
                 stale["stale_tip"] = f"the latest block, {tip.height}, is from {format_time(tip.timestamp)}"
-        return dict(getattr(self.module, "troubles", dict)()) | stale
+        return self.module.troubles() | stale
 
     def is_synced(self) -> bool:
         """A host that has refused a peer's block is still level with its chain."""
