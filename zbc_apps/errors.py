@@ -73,6 +73,7 @@ class ErrorCode(StrEnum):
     GAME_MISMATCH = auto()
     PRUNED = auto()
     UNCONFIRMED = auto()
+    ORPHANED = auto()
     # A receipt contradicts itself. Where one field does not follow from the rest, that field's name is the code.
     RULES = auto()
     APP_TYPE = auto()

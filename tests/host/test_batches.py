@@ -191,3 +191,19 @@ def test_a_host_that_closes_its_database_first_gets_the_modules_error(host, chai
     for action in (chain.module.read, reader.pools, lambda: chain.module.apply_block(block)):
         with pytest.raises(InputError, match="closed"):
             action()
+
+
+def test_a_host_may_keep_its_records_in_the_ledgers_own_directory(ask, tmp_path):
+    with zbc_apps.open_database(tmp_path, in_a_ledger=True) as database:
+        with database.batch() as batch:
+            batch.put(b"t", b"the key of the ledger's tip")
+        chain = Chain(location=database, bank=(bank := BatchBank(database, POOL)))
+        with chain.module.batch() as batch:
+            batch.put(b"F", b"and of its format")
+            chain.module.apply_block(block := chain.next_block(bet()), batch)
+        assert [key[:7] for key, _ in database.scan(b"")] == [b"F", b"balance", b"t"]
+        assert bank.balance(ALICE.account, ZBC) == POOL - COIN - FEE
+    (plain := Chain()).apply(block)
+    assert (
+        ask("snapshot", "digest", "--db", tmp_path)["digest"] == plain.module.read().export_snapshot(None).digest.hex()
+    )

@@ -6,17 +6,30 @@ that is marked with `@query` is at once an operation of the pipe and, if it name
 
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, Field, dataclass, fields
+from dataclasses import MISSING, Field, asdict, dataclass, fields
 from itertools import islice
-from typing import Any, BinaryIO, ClassVar, Generic, NamedTuple, Self, TypedDict, TypeVar, cast, dataclass_transform
+from typing import (
+    Any,
+    BinaryIO,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    NotRequired,
+    Self,
+    TypedDict,
+    TypeVar,
+    cast,
+    dataclass_transform,
+)
 
 from zbc_apps.analysis.fairness import FairnessJson, fairness
 from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.analysis.stats import KEYS, StatsJson, bet_stats
 from zbc_apps.chain import replies, values
+from zbc_apps.chain.chain_records import genesis_record, rules_record
 from zbc_apps.chain.replies import AnyJson, AuditJson, BetJson, CoverageJson, Json, PoolsJson, QuoteJson, TipJson
 from zbc_apps.chain.values import Convert, Fields
-from zbc_apps.errors import InputError
+from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.host.bets import ArgumentKind, Bet, BetFilter, argument
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
@@ -33,6 +46,8 @@ QueryClass = TypeVar("QueryClass", bound="type[Query[AnyJson]]")
 
 _USUAL_LIST = 100
 _LONGEST_LIST = 10_000
+_LONGEST_FEED = 1000
+_LONGEST_WAIT = 60
 
 
 class Spelling(NamedTuple):
@@ -164,7 +179,10 @@ class ReceiptQuery(Query[Receipt]):
     def answer(self, source: Source) -> Receipt:
         if (reference := self.transaction_hash or self.app_id) is None:
             raise InputError("app_id is missing")
-        return source.reader.receipt(reference)
+        receipt = source.reader.receipt(reference)
+        if receipt["draw"]:
+            receipt["confirmations"] = source.reader.tip.height - receipt["draw"]["height"]
+        return receipt
 
 
 @query("quote", "quote")
@@ -216,6 +234,95 @@ class EventsQuery(Query[EventsJson]):
 
     def answer(self, source: Source) -> EventsJson:
         return {"events": [event.to_json(self.height) for event in source.reader.events(self.height)]}
+
+
+class BlockJson(TypedDict):
+    height: int
+    timestamp: int
+    block_hash: str
+    seed: str
+    root: str
+    events: NotRequired[list[EventJson]]
+
+
+@query("block_at", "blocks/{height}")
+class BlockQuery(Query[BlockJson]):
+    """A block, with its events."""
+
+    height: int = argument("integer", "The block's.")
+    events: bool = argument("flag", "False leaves them out.", default=True)
+
+    def answer(self, source: Source) -> BlockJson:
+        tip = source.reader.tip_at(self.height)
+        block = BlockJson(
+            height=tip.height,
+            timestamp=tip.timestamp,
+            block_hash=tip.hash.hex(),
+            seed=tip.seed.hex(),
+            root=tip.root.hex(),
+        )
+        if self.events:
+            block["events"] = EventsQuery(height=self.height).answer(source)["events"]
+        return block
+
+
+class RulesJson(TypedDict):
+    rules: Json
+    """Those of the block after `height`."""
+    upgrades: list[Json]
+    """Those above `height`."""
+    height: int
+    rules_hash: str
+
+
+@query("rules", "rules")
+class RulesQuery(Query[RulesJson]):
+    """The rules in force for the next block, and the upgrades still to come."""
+
+    height: int | None = argument("integer", "As they stood at this tip, and not at the present one.", default=None)
+
+    def answer(self, source: Source) -> RulesJson:
+        genesis, height = source.module.genesis, source.reader.tip.height if self.height is None else self.height
+        return {
+            "height": height,
+            "rules": rules_record(asdict(genesis.rules_at(height + 1))),
+            "upgrades": [each for each in genesis_record(genesis).get("upgrades", ()) if each["height"] > height],
+            "rules_hash": genesis.rules_hash.hex(),
+        }
+
+
+class FeedBlockJson(EventsJson):
+    height: int
+    hash: str
+    root: str
+
+
+class FeedJson(TypedDict):
+    blocks: list[FeedBlockJson]
+
+
+@query("feed", "feed")
+class FeedQuery(Query[FeedJson]):
+    """The blocks after one that the client has, with their events. If that one is `orphaned`, step back."""
+
+    height: int = argument("integer", "That block's.")
+    hash: bytes = argument("hash", "That block's.")
+    limit: int = argument("integer", f"At most this many, up to {_LONGEST_FEED:,}; by default 100.", default=100)
+    wait: int = argument("integer", f"Over HTTP, wait up to {_LONGEST_WAIT} seconds for a block.", default=0)
+
+    def answer(self, source: Source) -> FeedJson:
+        reader, limit = source.reader, check_integer("limit", self.limit, 1, _LONGEST_FEED)
+        check_integer("wait", self.wait, 0, _LONGEST_WAIT)
+        if self.height > reader.tip.height or reader.tip_at(self.height).hash != self.hash:
+            raise InputError(f"block {self.height} with that hash is not on this chain", code=ErrorCode.ORPHANED)
+        blocks, events = list[FeedBlockJson](), 0
+        for tip in map(reader.tip_at, range(self.height + 1, min(self.height + limit, reader.tip.height) + 1)):
+            source.advance(1)
+            held = EventsQuery(height=tip.height).answer(source)
+            blocks.append({"height": tip.height, "hash": tip.hash.hex(), "root": tip.root.hex(), **held})
+            if (events := events + len(held["events"])) >= _LONGEST_LIST:
+                break
+        return {"blocks": blocks}
 
 
 class BetsJson(CoverageJson):

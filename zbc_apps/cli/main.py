@@ -24,6 +24,8 @@ COMMANDS = {
     "rollback": ("ledger", "Undo the blocks above a height."),
     "prune": ("ledger", "Drop a ledger's old history."),
     "audit": ("ledger", "Recompute every invariant of a ledger."),
+    "rules": ("forks", "Show a ledger's rules and upgrades, or reschedule them."),
+    "diff": ("forks", "Find the first block at which two nodes differ."),
     "snapshot": ("ledger", "Export or import a ledger at one height."),
     "pool": ("queries", "Show the tip and each token's pool."),
     "bet": ("receipts", "Show a bet's receipt."),

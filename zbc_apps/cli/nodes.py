@@ -68,25 +68,25 @@ class StoppedNode(Node):
         self._location = location
 
     @functools.cached_property
-    def _module(self) -> Module:
+    def module(self) -> Module:
         """It stays open until the command ends, as some answers are streamed."""
         return click.get_current_context().with_resource(Module(self._location))
 
     def ask(self, query: Query[Reply]) -> Reply:
         if not query.is_long:
-            return query.answer(Source(self._module))
-        reader = self._module.read()
+            return query.answer(Source(self.module))
+        reader = self.module.read()
         with progress("Reading", reader.tip.height - reader.first_height + 1) as advance:
-            return query.answer(Source(self._module, lambda blocks: advance(blocks) if blocks else None))
+            return query.answer(Source(self.module, lambda blocks: advance(blocks) if blocks else None))
 
     def bets(self, query: BetsQuery) -> Iterator[AnyJson]:
-        return query.rows(Source(self._module))
+        return query.rows(Source(self.module))
 
     def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]:
-        return self._module.genesis, self._module.read().blocks()
+        return self.module.genesis, self.module.read().blocks()
 
     def snapshot(self, out: BinaryIO | None, state_only: bool, height: int | None) -> SnapshotInfo:
-        return self._module.read().export_snapshot(out, state_only=state_only, height=height)
+        return self.module.read().export_snapshot(out, state_only=state_only, height=height)
 
     def check(self, transaction: bytes, now: int) -> int:
         return open_with_any_bank(self._location).check(transaction, now).app_id
@@ -140,7 +140,7 @@ def _prefix(value: str) -> bytes:
     return values.data(value.removeprefix("hex:")) if value.startswith("hex:") else os.fsencode(value)
 
 
-_PREFIX = options.Parsed("text|hex:digits", _prefix)
+PREFIX = options.Parsed("text|hex:digits", _prefix)
 
 
 def ledger_option(help: str = "The ledger's directory.", required: bool = True) -> Decorator:
@@ -148,7 +148,7 @@ def ledger_option(help: str = "The ledger's directory.", required: bool = True) 
 
     def decorate(command: Command) -> Command:
         @click.option("--db", type=options.DIRECTORY, required=required, help=help)
-        @click.option("--prefix", type=_PREFIX, help="If --db is a stopped host's database: the ledger's key prefix.")
+        @click.option("--prefix", type=PREFIX, help="If --db is a stopped host's database: the ledger's key prefix.")
         @functools.wraps(command)
         def run(db: str | None, prefix: bytes | None, **arguments: Any) -> Any:
             if prefix is None:

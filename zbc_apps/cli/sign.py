@@ -47,6 +47,7 @@ _INTERRUPTED = 130
 @click.option("--genesis", metavar="HASH|CHAIN", help="The chain to sign for: its genesis hash, or its chain file.")
 @ledger_option("Or: sign for this ledger's chain.", required=False)
 @click.option("--api", metavar="URL", help="Or: sign for this node's chain, and place the bet.")
+@click.option("--confirmations", type=click.IntRange(0), default=0, help="With --wait: blocks on top of the draw's.")
 @click.option("--wait", is_flag=True, help="With --api: wait for the draw, and print the receipt.")
 @click.option("--timeout", type=options.FiniteFloat(0), default=300, show_default=True, help="Seconds to wait.")
 @reporting
@@ -63,12 +64,15 @@ def sign(
     genesis: str | None,
     db: Location | None,
     api: str | None,
+    confirmations: int,
     wait: bool,
     timeout: float,
 ) -> Report:
     """Build a signed bet, such as `roulette red --stake 1.5`, and print it as hex. The key is never printed."""
     if wait and api is None:
         raise InputError("--wait needs --api")
+    if confirmations and not wait:
+        raise InputError("--confirmations goes with --wait")
     key = _read_key(key_file)
     if key.hex() in (message or "").lower():
         raise InputError("--message holds the key, and a bet's message is public")
@@ -98,7 +102,7 @@ def sign(
     if terms.node is None:
         return Report(signed, [transaction.hex()])
     try:
-        return _place(terms.node, transaction, signed, timeout if wait else None)
+        return _place(terms.node, transaction, signed, timeout if wait else None, confirmations)
     except AppsError as error:
         return Report(signed, [], error)
     except KeyboardInterrupt:
@@ -106,12 +110,12 @@ def sign(
         raise click.exceptions.Exit(show(Report(signed, [], stopped), wants_json(), _INTERRUPTED)) from None
 
 
-def _place(node: "Client", transaction: bytes, signed: Json, wait_seconds: float | None) -> Report:
+def _place(node: "Client", transaction: bytes, signed: Json, wait_seconds: float | None, confirmations: int) -> Report:
     duplicate = wallet.place(node, transaction)
     if wait_seconds is None:
         verdict = "The node already has" if duplicate else "The node accepted"
         return Report(signed | {"duplicate": duplicate}, [f"{verdict} bet {signed['app_id']}."])
-    app = wallet.wait_for_draw(node, transaction, wait_seconds)
+    app = wallet.wait_for_draw(node, transaction, wait_seconds, confirmations)
     if "receipt_version" in app:
         return Report(app, tell_story(cast("Receipt", app)))
     heading = f"Bet {signed['app_id']} is finished. The node gives no receipt, and has this record of it:"

@@ -32,6 +32,7 @@ class Metrics:
     """Since the ledger was opened. A step in the host's batch counts when it is put there."""
     gauges: dict[str, int]
     pools: list[PoolStatus]
+    rules_hash: bytes
 
 
 class Activity:

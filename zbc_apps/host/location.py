@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from zbc_apps.errors import InputError
-from zbc_apps.ledger.batches import Batch
+from zbc_apps.ledger.batches import HOSTS_KEYS, Batch
 from zbc_apps.ledger.binding import LevelDB, Snapshot
 from zbc_apps.ledger.database import ABOVE_ALL_KEYS, LevelWriter, adopt, open_directory
 from zbc_apps.ledger.ledger import Ledger
@@ -18,8 +18,8 @@ from zbc_apps.protocol.blocks import check_bytes
 class Database:
     """A host's LevelDB, from `open_database`. Every read is checked, and every write is atomic and synced."""
 
-    def __init__(self, writer: LevelWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: LevelWriter, hosts_prefix: bytes) -> None:
+        self._writer, self._hosts_prefix = writer, hosts_prefix
 
     def get(self, key: bytes, default: bytes | None = None) -> bytes | None:
         value = self._view().get(key)
@@ -30,7 +30,7 @@ class Database:
         return self._view().scan(prefix, prefix + ABOVE_ALL_KEYS)
 
     def batch(self) -> Batch:
-        return Batch(self._writer)
+        return Batch(self._writer, self._hosts_prefix)
 
     def close(self) -> None:
         """The modules on it close too."""
@@ -43,12 +43,16 @@ class Database:
         self.close()
 
     def _view(self) -> Snapshot:
-        return self._writer.view(self._writer.gate, b"")
+        return self._writer.view(self._writer.gate, self._hosts_prefix)
 
 
-def open_database(path: str | os.PathLike[str]) -> Database:
-    """Open or make a LevelDB for a host to share with the module, with the checks that a ledger's own directory has."""
-    return Database(open_directory(path, create=True))
+def open_database(path: str | os.PathLike[str], *, create: bool = True, in_a_ledger: bool = False) -> Database:
+    """Open or make a LevelDB for a host to share with the module, with the checks that a ledger's own directory has.
+
+    With `in_a_ledger`, it is a ledger's own directory, in which the host's keys are kept apart. `Module` then takes it
+    in place of a path.
+    """
+    return Database(open_directory(path, create), HOSTS_KEYS if in_a_ledger else b"")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,8 @@ class HostDatabase:
 
     def __post_init__(self) -> None:
         check_bytes("the prefix", self.prefix)
+        if isinstance(self.database, Database) and self.database._hosts_prefix:
+            raise InputError("a database that was opened in_a_ledger goes to Module as it is, with no prefix")
         if not self.prefix:
             raise InputError("the prefix is empty, so the ledger's keys could not be told from the host's")
 
@@ -73,7 +79,7 @@ class HostDirectory(NamedTuple):
     prefix: bytes
 
 
-Location = str | os.PathLike[str] | HostDatabase | HostDirectory
+Location = str | os.PathLike[str] | Database | HostDatabase | HostDirectory
 
 
 @contextmanager
@@ -91,6 +97,10 @@ def opening(location: Location | None, create: bool) -> Iterator[Ledger]:
 def _open_store(location: Location | None, create: bool) -> Store:
     if location is None:
         return MemoryStore()
+    if isinstance(location, Database):
+        if not location._hosts_prefix:
+            raise InputError("give the ledger a prefix with HostDatabase, or open the database with in_a_ledger=True")
+        return LevelStore(location._writer, b"", is_hosts=True)
     if isinstance(location, HostDatabase):
         handle = location.database
         database, handle_prefix = (handle._writer, b"") if isinstance(handle, Database) else adopt(handle)

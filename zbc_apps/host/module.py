@@ -116,7 +116,7 @@ class Module(Head):
     def batch(self) -> Batch:
         """For the host's own records and one step of the module's, which a `with` block writes as one."""
         if (batches := self._ledger.store.batches) is None:
-            raise misuse("only a ledger in a HostDatabase shares a write batch with its host")
+            raise misuse("only a ledger in the host's database shares a write batch with its host")
         return batches.new()
 
     def branch(self, height: int) -> Branch:
@@ -175,7 +175,7 @@ class Module(Head):
             "trusted_blocks": sum(last - first + 1 for first, last in reader.trusted_heights()),
             "sequence": state.sequence,
         }
-        return Metrics(self._writer.activity.counters(), gauges, reader.pools())
+        return Metrics(self._writer.activity.counters(), gauges, reader.pools(), change.genesis.rules_hash)
 
     def audit(self, on_block: Callable[[], None] = lambda: None) -> Audit:
         """Recompute every invariant at the last committed block. Blocks may go on being applied meanwhile."""

@@ -90,11 +90,13 @@ class Receipt(TypedDict):
     """That of the game, if it is a plug-in."""
     note: NotRequired[str | None]
     """Why the bet stands as it does."""
+    confirmations: NotRequired[int]
+    """How many blocks a node has on top of the draw's."""
     trusted: NotRequired[bool]
     """There only if the node did not verify the block of the draw or, for a bet that has none, of the placing."""
 
 
-NODES_WORD = ("note", "trusted")
+NODES_WORD = ("note", "confirmations", "trusted")
 """The fields that tell of the node that printed a receipt. They are not verified."""
 
 

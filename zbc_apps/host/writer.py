@@ -11,7 +11,7 @@ from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.host import banks, pruning
 from zbc_apps.host.activity import Activity
 from zbc_apps.host.banks import Bank, Position, SeparateBank, Step
-from zbc_apps.host.location import HostDatabase, Location, opening
+from zbc_apps.host.location import Database, HostDatabase, Location, opening
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.batches import misuse
 from zbc_apps.ledger.change import Change
@@ -37,7 +37,7 @@ class Writer:
         self.activity = Activity()
         self.latest: BlockEffect | None = None
         self._kind = None if bank is None else banks.kind_of(bank)
-        if self._kind is BankKind.IN_BATCH and not isinstance(location, HostDatabase | None):
+        if self._kind is BankKind.IN_BATCH and not isinstance(location, HostDatabase | Database | None):
             cause = "a Bank needs the ledger's write batch, and so a HostDatabase, or else a crash could charge twice"
             raise InputError(f"{cause}. {banks.USE_A_SEPARATE_BANK}", code=ErrorCode.BATCH_MISUSED)
         if at is not None and bank is None:

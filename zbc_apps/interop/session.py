@@ -304,7 +304,8 @@ class Session:
     @operation()
     def op_metrics(self, _request: Fields) -> AnyJson:
         metrics = self.module.metrics()
-        return {"counters": metrics.counters, "gauges": metrics.gauges, "troubles": self.module.troubles()}
+        figures = {"counters": metrics.counters, "gauges": metrics.gauges}
+        return figures | {"rules_hash": metrics.rules_hash.hex(), "troubles": self.module.troubles()}
 
     @operation("path", "state_only", "height", "force")
     def op_export_snapshot(self, request: Fields) -> AnyJson:

@@ -7,6 +7,9 @@ from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.ledger.binding import Gate
 from zbc_apps.ledger.database import Changes, LevelWriter, WriteBatch, fill
 
+HOSTS_KEYS = b"\xff"
+"""No key of a ledger starts with it, so a host's records in a ledger's own directory do."""
+
 _PROBE = b"?"
 _ADVICE = "A batch holds one block or one rollback: write it, or clear it, before the next"
 
@@ -14,20 +17,22 @@ _ADVICE = "A batch holds one block or one rollback: write it, or clear it, befor
 class Batch:
     """The host's records and the module's, written as one when the `with` block ends without an error."""
 
-    def __init__(self, database: LevelWriter) -> None:
-        self._database = database
+    def __init__(self, database: LevelWriter, hosts_prefix: bytes) -> None:
+        self._database, self._hosts_prefix = database, hosts_prefix
         self._changes: dict[bytes, bytes | None] = {}
         self._operations = 0
         self.is_overtaken = False
         """Whether another step has been taken from the tip that its own step builds on."""
 
     def put(self, key: bytes, value: bytes, /) -> None:
-        self._changes[key] = value
-        self._operations += 1
+        self.add({key: value}, self._hosts_prefix)
 
     def delete(self, key: bytes, /) -> None:
-        self._changes[key] = None
-        self._operations += 1
+        self.add({key: None}, self._hosts_prefix)
+
+    def add(self, changes: Changes, prefix: bytes) -> None:
+        self._changes.update((prefix + key, value) for key, value in changes.items())
+        self._operations += len(changes)
 
     def clear(self) -> None:
         self._changes, self._operations, self.is_overtaken = {}, 0, False
@@ -80,7 +85,7 @@ class HostBatches:
         self._prefix_for_plyvel = prefix
 
     def new(self) -> Batch:
-        return Batch(self._database)
+        return Batch(self._database, b"" if self._prefix else HOSTS_KEYS)
 
     def check_parent(self, writes: int, previous_hash: bytes) -> None:
         """A block on top of an unwritten step is the host's mistake, and must not be blamed on the block."""
@@ -114,7 +119,10 @@ class HostBatches:
 
     def put(self, writes: int, batch: Any, changes: Changes, tip_hash: bytes, then: Callable[[], None]) -> None:
         try:
-            self._gate.call(fill, batch, changes, self._prefix if isinstance(batch, Batch) else self._prefix_for_plyvel)
+            if isinstance(batch, Batch):
+                batch.add(changes, self._prefix)
+            else:
+                self._gate.call(fill, batch, changes, self._prefix_for_plyvel)
             then()
         except BaseException:
             batch.clear()  # one of plyvel's, unless it was made with transaction=True, would be written half filled

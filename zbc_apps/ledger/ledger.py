@@ -28,7 +28,7 @@ class Ledger:
         self._known: tuple[int, Genesis] | None = None
         """The genesis after so many writes. Another module on the same database may change it."""
         state = self.state()
-        self.exists = _holds_ledger(state)
+        self.exists = _holds_ledger(store)
         if self.exists:
             _check_is_whole(state)
 
@@ -81,7 +81,7 @@ class Ledger:
             waiting = None
             if batch is not None:
                 if not batches:
-                    raise misuse("only a ledger in a HostDatabase can commit in a host's write batch")
+                    raise misuse("only a ledger in the host's database can commit in a host's write batch")
                 batches.put(writes, batch, change.changes, change.state.tip.hash, with_batch)
             elif background:
                 waiting = background.submit(store.prepare(change.changes))
@@ -104,12 +104,12 @@ class Ledger:
             self.store.prepare({flag: None})()
 
 
-def _holds_ledger(state: State) -> bool:
+def _holds_ledger(store: Store) -> bool:
     """False if the store is free for a new ledger; an error if it holds something else."""
-    view = state.view
+    view = store.view()
     if view.get(schema.FORMAT.key()) is not None:
         return True
-    if view.get(schema.IMPORTING.key()) == schema.IMPORTING.encode(True) or not any(scan_all(view)):
+    if view.get(schema.IMPORTING.key()) == schema.IMPORTING.encode(True) or store.is_empty():
         return False
     if view.get(schema.WRITES.key()) is not None and any(view.scan(schema.MARKERS.key(0), schema.MARKERS.end())):
         raise StorageError.damage("its first writes are missing")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from zbc_apps.ledger.batches import HostBatches
+from zbc_apps.ledger.batches import HOSTS_KEYS, HostBatches
 from zbc_apps.ledger.database import ABOVE_ALL_KEYS, Changes, LevelWriter
 
 
@@ -19,7 +19,7 @@ class View(Protocol):
 
 
 def scan_all(view: View) -> Iterator[tuple[bytes, bytes]]:
-    return view.scan(b"", ABOVE_ALL_KEYS)
+    return view.scan(b"", HOSTS_KEYS)
 
 
 class Overlay:
@@ -49,6 +49,8 @@ class Store(Protocol):
 
     def view(self) -> View: ...
 
+    def is_empty(self) -> bool: ...
+
     def prepare(self, changes: Changes) -> Callable[[], None]:
         """Gives the call that makes the changes durable, all or none."""
 
@@ -70,6 +72,9 @@ class LevelStore:
 
     def view(self) -> View:
         return self._database.view(self._gate, self._prefix)
+
+    def is_empty(self) -> bool:
+        return not any(self.view().scan(b"", ABOVE_ALL_KEYS if self._prefix else HOSTS_KEYS))
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
         return self._database.prepare(self._gate, changes, self._prefix)
@@ -95,6 +100,9 @@ class MemoryStore:
 
     def view(self) -> View:
         return self._view
+
+    def is_empty(self) -> bool:
+        return not any(scan_all(self._view))
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
         def write() -> None:

@@ -10,7 +10,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from zbc_apps.errors import AppsError, LedgerBusy, LimitExceeded, NotFound, StorageError
+from zbc_apps import __version__
+from zbc_apps.errors import AppsError, ErrorCode, LedgerBusy, LimitExceeded, NotFound, StorageError
 from zbc_apps.host.module import Module
 from zbc_apps.node import betting_pages, node_routes, pages, query_routes
 from zbc_apps.node.devnet import Devnet
@@ -33,7 +34,7 @@ def explorer(module: Module, *, hosts: Iterable[str] = ()) -> ASGIApp:
 def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
     # FastAPI's own documentation pages load scripts from elsewhere, so they are off.
     app = FastAPI(
-        title="zbc-apps", version=node_routes.VERSION, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
+        title="zbc-apps", version=__version__, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.node = node
     app.include_router(node_routes.router)
@@ -46,7 +47,8 @@ def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
 
     @app.exception_handler(AppsError)
     def on_module_error(request: Request, error: AppsError) -> Response:
-        return _refuse(request, _STATUSES.get(type(error), 400), str(error), error.code)
+        status = 409 if error.code == ErrorCode.ORPHANED else _STATUSES.get(type(error), 400)
+        return _refuse(request, status, str(error), error.code)
 
     @app.exception_handler(sqlite3.Error)
     def on_devnet_store_error(request: Request, error: sqlite3.Error) -> Response:

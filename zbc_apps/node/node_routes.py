@@ -1,16 +1,17 @@
 """The routes that ZooBC's clients call, the faucet, health and metrics. The docstrings go in the OpenAPI document."""
 
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
+from zbc_apps import __version__
+from zbc_apps.analysis.queries import BlockQuery, Source
 from zbc_apps.chain.payload import parse_payload, transaction_payload
 from zbc_apps.errors import ErrorCode, NotFound, Refused
 from zbc_apps.host.bets import Bet
@@ -24,7 +25,6 @@ from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.transaction import parse_head
 
-VERSION = version("zbc-apps")
 _POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget")
 
 router, metrics_router = api_router(), APIRouter()
@@ -40,7 +40,8 @@ def node_info(node: TheNode) -> Json:
         "signing_tag": "ZBC-TX",
         "height": height,
         "blockchain_height": height,
-        "version": f"zbc-apps {VERSION}",
+        "version": f"zbc-apps {__version__}",
+        "rules_hash": node.module.genesis.rules_hash.hex(),
         "synced": node.is_synced(),
         "read_only": not isinstance(node, Devnet),
         "min_fee": str(rules.min_fee),
@@ -142,9 +143,8 @@ def get_transaction(node: TheNode, transaction_hash: str) -> Json:
 
 @router.get("/blocks/latest")
 def latest_block(node: TheNode) -> Json:
-    tip = node.module.tip
-    hashes = {"block_hash": tip.hash.hex(), "seed": tip.seed.hex(), "root": tip.root.hex()}
-    return {"height": tip.height, "timestamp": tip.timestamp} | hashes
+    source = Source(node.module)
+    return dict(BlockQuery(height=source.reader.tip.height, events=False).answer(source))
 
 
 @router.get("/accounts/{address}")
@@ -186,6 +186,7 @@ class _NodeCollector(Collector):
             yield CounterMetricFamily(f"zbc_apps_{name}", f"{_words(name)} since the ledger was opened.", value)
         for name, value in (metrics.gauges | mempool).items():
             yield GaugeMetricFamily(f"zbc_apps_{name}", f"{_words(name)}.", value)
+        yield InfoMetricFamily("zbc_apps_rules", "The hash of the rules.", {"rules_hash": metrics.rules_hash.hex()})
         by_token = {name: {pool.token: getattr(pool, name) for pool in metrics.pools} for name in _POOL_GAUGES}
         by_token["loss_limit_room"] = {pool.token: pool.loss_limit.room for pool in metrics.pools if pool.loss_limit}
         for name, values in by_token.items():

@@ -1,5 +1,6 @@
 """This project's own JSON routes, which only read. The docstrings go in the OpenAPI document."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Any, TypeVar
 
 from fastapi import Request
 from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
-from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, Query, SnapshotQuery, Source, spelling_of
+from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, FeedQuery, Query, SnapshotQuery, Source, spelling_of
 from zbc_apps.chain.chain_files import chain_lines
 from zbc_apps.chain.payload import parse_payload
 from zbc_apps.chain.replies import AnyJson, bet_json
@@ -20,10 +22,11 @@ from zbc_apps.host.bets import BetFilter, argument
 from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router
 from zbc_apps.node.paging import page_of
 from zbc_apps.node.streaming import long_query, stream, written_by
-from zbc_apps.node.view import Node
+from zbc_apps.node.view import Node, client_has_left
 from zbc_apps.wire.integers import check_integer
 
 LARGEST_PAGE = 200
+_SECONDS_BETWEEN_LOOKS = 0.2
 _JSON_LINES = "application/jsonl"
 _BYTES = "application/octet-stream"
 
@@ -102,7 +105,19 @@ def _endpoint(record: type[Query[AnyJson]]) -> Callable[..., Json]:
     return answer
 
 
-_add_routes(*QUERIES.values(), PageQuery)
+@router.get("/feed", openapi_extra=_parameters(FeedQuery), description=FeedQuery.__doc__)
+async def follow_blocks(request: Request, node: TheNode) -> Json:
+    """A waiting client holds no thread."""
+    query = _read(FeedQuery, request)
+    deadline = time.monotonic() + query.wait
+    while True:
+        reply = await run_in_threadpool(lambda: query.answer(_source(node)))
+        if reply["blocks"] or time.monotonic() >= deadline or node.is_stopping or client_has_left.get()():
+            return dict(reply)
+        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+_add_routes(*(record for record in QUERIES.values() if record is not FeedQuery), PageQuery)
 
 
 @router.post("/check", openapi_extra=PAYLOAD_BODY)

@@ -155,15 +155,24 @@ def _post(node: "Client", transaction: bytes, is_repeat: bool) -> bool:
     return bool(reply.get("duplicate")) and not is_repeat
 
 
-def wait_for_draw(node: "Client", transaction: bytes, seconds: float) -> Json:
+def wait_for_draw(node: "Client", transaction: bytes, seconds: float, confirmations: int = 0) -> Json:
     """The bet's receipt or, from one of ZooBC's own nodes, its record of the app."""
     deadline = time.monotonic() + seconds
     with _naming(node, transaction):
-        while (app := _finished_app(node, transaction)) is None:
+        while (app := _finished_app(node, transaction)) is None or not _is_confirmed(app, confirmations):
             if not time.monotonic() < deadline:
-                raise LedgerBusy("the node took the bet, and has not yet drawn it")
+                raise LedgerBusy(
+                    f"the node took the bet, and has not yet {'confirmed its draw' if app else 'drawn it'}"
+                )
             time.sleep(_PAUSE_SECONDS)
     return app
+
+
+def _is_confirmed(app: Json, confirmations: int) -> bool:
+    """A paid no-op has no draw to wait on."""
+    if confirmations and "confirmations" not in app and app.get("status") != "noop":
+        raise InputError("the bet is drawn, but this node does not say how many confirmations a draw has")
+    return bool(app.get("confirmations", confirmations) >= confirmations)
 
 
 def _finished_app(node: "Client", transaction: bytes) -> Json | None:
