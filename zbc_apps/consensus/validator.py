@@ -22,7 +22,7 @@ from zbc_apps.wire.create_app import CREATE_APP_PREFIX, parse_create_app
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 from zbc_apps.wire.signatures import verify_signature
-from zbc_apps.wire.transaction import MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
+from zbc_apps.wire.transaction import Head, MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
 
 CLOCK_DRIFT = 3600
 """How many seconds ahead of the block a transaction's time may be."""
@@ -134,7 +134,7 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
     return ticket
 
 
-def is_timely(bet: Candidate, now: int) -> bool:
+def is_timely(bet: Candidate | Head, now: int) -> bool:
     return -CLOCK_DRIFT <= now - bet.timestamp <= bet.lifetime
 
 

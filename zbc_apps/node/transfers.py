@@ -63,7 +63,7 @@ def check_transfer(transaction: bytes, genesis: Genesis, height: int, now: int) 
         raise Refused(f"the transfer cannot be made: {fault}", code=ErrorCode.MALFORMED_TRANSACTION)
     if not is_signed_for(genesis.genesis_hash, transaction, head.sender, tail.signature):
         raise Refused("the signature is not the sender's, or is for another chain", code=ErrorCode.BAD_SIGNATURE)
-    if not is_timely(head, now):  # type: ignore[arg-type]  # it reads only the timestamp and the lifetime
+    if not is_timely(head, now):
         raise refusals.expired(head.timestamp - CLOCK_DRIFT, head.timestamp + head.lifetime, now)
     if head.fee < (least := genesis.rules_at(height).min_fee):
         raise refusals.fee_too_low(head.fee, least)
