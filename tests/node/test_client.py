@@ -163,6 +163,13 @@ def test_waiting_asks_by_app_id_through_staging_a_missing_status_and_a_wrapper(a
     assert ask(*KITS_BET, "--api", node.url, "--wait") == {"success": True, **receipts[1]}
 
 
+def test_it_waits_for_as_many_confirmations_as_were_asked(ask, node, receipts):
+    node.replies[APP] = [(200, receipts[1] | {"confirmations": count}) for count in (0, 1, 2, 3)]
+    assert ask(*KITS_BET, "--api", node.url, "--wait", "--confirmations", 2)["confirmations"] == 2
+    node.replies[APP] = [(200, {"status": 2})]
+    assert "does not say" in ask(*KITS_BET, "--api", node.url, "--wait", "--confirmations", 2, status=2)["error"]
+
+
 def test_waiting_on_zoobcs_own_node_gives_its_record_of_the_app(ask, cli, node):
     node.replies[APP] = [(200, {"status": 1}), (200, {"status": 2, "paid_payout": 7})]
     assert ask(*KITS_BET, "--api", node.url, "--wait")["app"]["paid_payout"] == 7

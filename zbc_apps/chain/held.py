@@ -3,7 +3,7 @@ block is the one that was applied.
 """
 
 from zbc_apps.chain.ahead import Verdicts
-from zbc_apps.consensus.transition import check_header, unsealed, verify_seed
+from zbc_apps.consensus.transition import check_header, verify_seed
 from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, inspect, trust_signature
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
 from zbc_apps.host.history import History
@@ -20,8 +20,8 @@ def check_held(state: State, genesis: Genesis, block: Block, trust: bool) -> Non
     if solo != held.transactions:
         games = genesis.rules_at(header.height).games
         solo = [each for each in solo if inspect(each, games, trust_signature) is not HOSTS_OWN]
-    if (unsealed(held.header, b""), held.transactions, held.deposits) != (
-        unsealed(header, b""),
+    if (SealedBlock.of(held.header), held.transactions, held.deposits) != (
+        SealedBlock.of(header),
         solo,
         list(block.deposits),
     ):

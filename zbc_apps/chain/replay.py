@@ -9,7 +9,7 @@ from zbc_apps.chain.bulk import BulkWriter, Progress
 from zbc_apps.chain.lines import EventsFile
 from zbc_apps.chain.noops import NoOpCount
 from zbc_apps.consensus.context import Context
-from zbc_apps.consensus.transition import Transition, trust_seed, unsealed
+from zbc_apps.consensus.transition import Transition, trust_seed
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock, NotFound
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
@@ -121,7 +121,7 @@ class Replica(Module):
             held.check_held(state, self._genesis, block, self._trust)
             self._bulk.mark_verified(header.height, header.proof or b"")
             self.progress.verified += 1
-        self._previous = unsealed(header, header.hash)
+        self._previous = SealedBlock.of(header)
 
     def _is_known(self, block: Block) -> bool:
         """Held or pruned, with no signature or proof left to check."""
@@ -149,7 +149,7 @@ class Replica(Module):
         header, genesis = block.header, self._genesis
         parent = self._previous if self._previous and self._previous.height == header.height - 1 else None
         if header.height == genesis.height + 1:
-            parent = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", b"")
+            parent = SealedBlock.starting(genesis)
         if not self._is_known(block):
             if parent:
                 held.check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))

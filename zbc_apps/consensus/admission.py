@@ -8,6 +8,7 @@ from zbc_apps.ledger import schema
 from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.names import Token
 
 
 def admit(context: Context, transaction: bytes, inspection: Inspection, now: int) -> tuple[Candidate, Ticket]:
@@ -33,7 +34,7 @@ def _explain(context: Context, transaction: bytes, bet: Candidate, reason: NoOp)
     return refusals.no_room(reason, bet.token, largest_stake(context, ticket, bet.token), has_pool)
 
 
-def largest_stake(context: Context, ticket: Ticket, token: int) -> int:
+def largest_stake(context: Context, ticket: Ticket, token: Token) -> int:
     """The most that the pool can take on this bet, or 0. It asks the validator, so that no rule is repeated."""
     fits, too_much = 0, MAX + 1
     while too_much - fits > 1:

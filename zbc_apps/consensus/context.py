@@ -5,6 +5,7 @@ from zbc_apps.consensus.funds import Balances, BuiltInFunds, Funds, HostFunds
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.working import BlockEffect, WorkingState
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.names import Height
 
 
 class Context:
@@ -15,7 +16,7 @@ class Context:
     ) -> None:
         self.genesis = genesis
         self.rules = genesis.rules_at(height)
-        self.state = WorkingState(view, height, latest)
+        self.state = WorkingState(view, Height(height), latest)
         self.loss_limit = loss_limit.start_block(self.state, genesis)
         self.fees = 0
         """What the block's solo transactions have paid so far, in ZBC."""

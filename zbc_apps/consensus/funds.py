@@ -6,6 +6,7 @@ from typing import Protocol
 
 from zbc_apps.ledger.records import BalanceChanges
 from zbc_apps.ledger.working import WorkingState
+from zbc_apps.wire.names import Account, Token
 
 
 class Balances(Protocol):
@@ -15,13 +16,13 @@ class Balances(Protocol):
 class Funds:
     """With no bank, every sender is taken to be funded."""
 
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
+    def covers(self, account: Account, token: Token, amount: int) -> bool:
         return True
 
-    def add(self, account: bytes, token: int, amount: int) -> None:
+    def add(self, account: Account, token: Token, amount: int) -> None:
         """A negative amount takes money away. Ask `covers` first."""
 
-    def held(self, token: int) -> int:
+    def held(self, token: Token) -> int:
         """The sum of the balances that count against a token's largest supply."""
         return 0
 
@@ -29,7 +30,7 @@ class Funds:
         """What the host's bank must add, once the block is committed."""
         return {}
 
-    def moved(self) -> Mapping[int, int] | None:
+    def moved(self) -> Mapping[Token, int] | None:
         """By token, what the rules have added to all balances together; None if there are no balances."""
         return None
 
@@ -42,30 +43,30 @@ class HostFunds(Funds):
 
     def __init__(self, bank: Balances) -> None:
         self._bank = bank
-        self._opening: dict[tuple[bytes, int], int] = {}
-        self._changes: dict[tuple[bytes, int], int] = defaultdict(int)
-        self._moved_by_the_host = Counter[int]()
+        self._opening: dict[tuple[Account, Token], int] = {}
+        self._changes: dict[tuple[Account, Token], int] = defaultdict(int)
+        self._moved_by_the_host = Counter[Token]()
 
-    def balance(self, account: bytes, token: int) -> int:
+    def balance(self, account: Account, token: Token) -> int:
         if (holding := (account, token)) not in self._opening:
             self._opening[holding] = self._bank.balance(account, token)
         return self._opening[holding] + self._changes[holding]
 
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
+    def covers(self, account: Account, token: Token, amount: int) -> bool:
         return amount <= self.balance(account, token)
 
-    def add(self, account: bytes, token: int, amount: int) -> None:
+    def add(self, account: Account, token: Token, amount: int) -> None:
         self._changes[account, token] += amount
 
-    def add_for_the_host(self, account: bytes, token: int, amount: int) -> None:
+    def add_for_the_host(self, account: Account, token: Token, amount: int) -> None:
         self._changes[account, token] += amount
         self._moved_by_the_host[token] += amount
 
     def bank_changes(self) -> BalanceChanges:
         return {holding: amount for holding, amount in self._changes.items() if amount}
 
-    def moved(self) -> Mapping[int, int]:
-        moved = Counter[int]()
+    def moved(self) -> Mapping[Token, int]:
+        moved = Counter[Token]()
         for (_, token), amount in self._changes.items():
             moved[token] += amount
         moved.subtract(self._moved_by_the_host)
@@ -82,17 +83,17 @@ class BuiltInFunds(Funds):
         self._balances = state.balances
         self._held = state.held
 
-    def covers(self, account: bytes, token: int, amount: int) -> bool:
+    def covers(self, account: Account, token: Token, amount: int) -> bool:
         return amount <= self._balances[account, token]
 
-    def add(self, account: bytes, token: int, amount: int) -> None:
+    def add(self, account: Account, token: Token, amount: int) -> None:
         self._balances[account, token] += amount
         self._held[token] += amount
 
-    def held(self, token: int) -> int:
+    def held(self, token: Token) -> int:
         return self._held[token]
 
-    def moved(self) -> Mapping[int, int]:
+    def moved(self) -> Mapping[Token, int]:
         return {token: held - self._held.as_stored(token) for token, held in self._held.items()}
 
     def lowest_balance(self) -> int:

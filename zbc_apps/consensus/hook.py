@@ -9,20 +9,21 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.ledger.records import OpenBet
 from zbc_apps.protocol.blocks import Header
 from zbc_apps.protocol.events import Event, EventKind
+from zbc_apps.wire.names import Height, Token
 
-Wins = Mapping[int, Sequence[tuple[OpenBet, int]]]
-"""By token: each winning bet with its winnings, in ascending app id."""
+Wins = Mapping[Token, Sequence[tuple[OpenBet, int]]]
+"""Each winning bet with its winnings, in ascending app id."""
 
 
 def draw_due_bets(context: Context, header: Header) -> Wins:
     """Step 4."""
     state, wins = context.state, defaultdict(list)
-    due = state.due[header.height]
+    due = state.due[state.height]
     for bet in sorted(due, key=attrgetter("app_id")):
         app_id, account, token = bet.app_id, bet.account, bet.token
         if account == header.producer_owner:
             # A producer knows its seed first, and could withhold a block that loses its own bet.
-            state.due[header.height + 1].append(bet)
+            state.due[Height(state.height + 1)].append(bet)
             state.events.append(Event(EventKind.DEFERRED, app_id, token, 0, account))
             continue
         winnings = bet.ticket().winnings(bet.stake, header.seed, app_id)

@@ -6,6 +6,7 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.errors import AppsError
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.names import Token
 
 
 def check_sums(context: Context) -> None:
@@ -21,7 +22,7 @@ def check_sums(context: Context) -> None:
             raise AppsError(f"{cause}. This is a bug, or a bank whose balance is below zero", height=state.height)
 
     moved = funds.moved()
-    for token in sorted({*totals, *state.pools, *(moved or ())}):
+    for token in map(Token, sorted({*totals, *state.pools, *(moved or ())})):
         _, deposited, staked, _, _, won, paid = totals[token]
         pool, before = state.pools[token], state.pools.as_stored(token)
         expect(f"the pool of token {token}", pool.balance, max(0, before.balance + deposited + staked - paid))

@@ -5,9 +5,10 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.loss_limit import reserve
 from zbc_apps.ledger.records import Debt, OpenBet
 from zbc_apps.protocol.events import Event, EventKind
+from zbc_apps.wire.names import Account, AppId, Height, Token
 
 
-def deposit(context: Context, token: int, amount: int) -> None:
+def deposit(context: Context, token: Token, amount: int) -> None:
     context.state.pools[token].balance += amount
     if context.loss_limit:
         context.loss_limit.add(token, deposit=amount)
@@ -23,7 +24,7 @@ def open_bet(context: Context, bet: OpenBet) -> None:
     envelope.count(context, state.height, bet.token, stakes=bet.stake)
     if context.loss_limit:
         context.loss_limit.add(bet.token, reserved=reserve(bet.ticket().wager, bet.stake))
-    state.due[state.height + context.rules.resolve_delay].append(bet)
+    state.due[Height(state.height + context.rules.resolve_delay)].append(bet)
 
 
 def close_bet(context: Context, bet: OpenBet, winnings: int) -> None:
@@ -43,11 +44,11 @@ def pay_win(context: Context, bet: OpenBet, winnings: int, amount: int) -> None:
         _pay(context, bet.token, bet.app_id, bet.account, amount)
     if amount < winnings:
         state.add_debt(
-            bet.token, bet.app_id, Debt(bet.account, winnings - amount, amount, state.height if amount else 0)
+            bet.token, bet.app_id, Debt(bet.account, winnings - amount, amount, state.height if amount else Height(0))
         )
 
 
-def pay_debt(context: Context, token: int, app_id: int, debt: Debt, amount: int) -> None:
+def pay_debt(context: Context, token: Token, app_id: AppId, debt: Debt, amount: int) -> None:
     """Pay an instalment of the debt with the lowest app id."""
     _pay(context, token, app_id, debt.account, amount)
     if debt.paid:
@@ -56,7 +57,7 @@ def pay_debt(context: Context, token: int, app_id: int, debt: Debt, amount: int)
     context.state.add_instalment(token, app_id, amount, rest if rest.owed else None)
 
 
-def _pay(context: Context, token: int, app_id: int, account: bytes, amount: int) -> None:
+def _pay(context: Context, token: Token, app_id: AppId, account: Account, amount: int) -> None:
     pool = context.state.pools[token]
     pool.balance -= amount
     pool.owed -= amount

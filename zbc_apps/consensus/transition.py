@@ -6,7 +6,7 @@ from zbc_apps.consensus import pool
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import draw_due_bets, pay_winners
 from zbc_apps.consensus.invariants import check_sums
-from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, judge
+from zbc_apps.consensus.validator import FEE_TOKEN, HOSTS_OWN, Candidate, Fault, Inspection, judge
 from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.records import OpenBet, SealedBlock
@@ -16,9 +16,9 @@ from zbc_apps.protocol.blocks import Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp, pack_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire import vrf
-from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.names import Account, Hash, Token
 
 SeedCheck = Callable[[Header, bytes], bool]
 """Given a header and the previous seed, it says whether the new seed is proved."""
@@ -59,19 +59,18 @@ class Transition:
         wins = draw_due_bets(context, header)
         pay_winners(context, wins)
         check_sums(context)
-        return _seal(context, unsealed(header, block_hash), context.state.before.tip.root, header.proof)
+        return _seal(context, SealedBlock.of(header, block_hash), context.state.before.tip.root, header.proof)
 
 
 def apply_genesis(genesis: Genesis) -> BlockEffect:
     """The starting block. Its events are the opening pools, and the genesis hash stands in for its previous root."""
     context = Context(Overlay(None), genesis.height, genesis)
     for token, amount in genesis.pool.items():
-        pool.deposit(context, token, amount)
+        pool.deposit(context, Token(token), amount)
     for account, amounts in (genesis.balances or {}).items():
         for token, amount in amounts.items():
-            context.funds.add(account, token, amount)
-    start = SealedBlock(genesis.height, genesis.hash, b"", genesis.timestamp, genesis.seed, b"", b"", root=b"")
-    return _seal(context, start, genesis.genesis_hash, proof=None)
+            context.funds.add(Account(account), Token(token), amount)
+    return _seal(context, SealedBlock.starting(genesis), genesis.genesis_hash, proof=None)
 
 
 def check_header(header: Header, tip: SealedBlock, is_proved: SeedCheck) -> None:
@@ -99,18 +98,19 @@ def trust_seed(_header: Header, _previous_seed: bytes) -> bool:
 
 def apply_deposits(context: Context, deposits: Iterable[Deposit]) -> None:
     for deposit in deposits:
-        room = MAX - context.state.pools[deposit.token].balance - context.funds.held(deposit.token)
+        token = Token(deposit.token)
+        room = MAX - context.state.pools[token].balance - context.funds.held(token)
         if not 0 < deposit.amount <= room:
-            cause = f"a deposit of token {deposit.token} must be from 1 to {room}, not {deposit.amount}"
+            cause = f"a deposit of token {token} must be from 1 to {room}, not {deposit.amount}"
             raise InvalidBlock.at(context.state.height, ErrorCode.BAD_DEPOSIT, cause)
-        pool.deposit(context, deposit.token, deposit.amount)
+        pool.deposit(context, token, deposit.amount)
 
 
 def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict: Ticket | NoOp) -> Event:
     """Take the fee and, unless the verdict is a no-op, place the bet."""
     state = context.state
     state.add_transaction(transaction, bet.app_id, bet.sender, placed=isinstance(verdict, Ticket))
-    context.funds.add(bet.sender, ZBC, -bet.fee)
+    context.funds.add(bet.sender, FEE_TOKEN, -bet.fee)
     context.fees += bet.fee
     if isinstance(verdict, Ticket):
         context.funds.add(bet.sender, bet.token, -bet.stake)
@@ -122,23 +122,9 @@ def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict:
     return event
 
 
-def next_root(previous_root: bytes, height: int, block_hash: bytes, packed_events: bytes) -> bytes:
+def next_root(previous_root: bytes, height: int, block_hash: Hash, packed_events: bytes) -> Hash:
     """The state root commits to every event so far."""
-    return sha3(b"zbc-apps/root" + previous_root + height.to_bytes(8, "little") + block_hash + packed_events)
-
-
-def unsealed(header: Header, block_hash: bytes) -> SealedBlock:
-    """The header's record, with an empty root."""
-    return SealedBlock(
-        header.height,
-        block_hash,
-        header.previous_hash,
-        header.timestamp,
-        header.seed,
-        header.producer_key,
-        header.producer_owner,
-        root=b"",
-    )
+    return Hash(sha3(b"zbc-apps/root" + previous_root + height.to_bytes(8, "little") + block_hash + packed_events))
 
 
 def _seal(context: Context, block: SealedBlock, previous_root: bytes, proof: bytes | None) -> BlockEffect:

@@ -21,9 +21,11 @@ from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.create_app import CREATE_APP_PREFIX, parse_create_app
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.names import Account, AppId, Hash, Token
 from zbc_apps.wire.signatures import verify_signature
 from zbc_apps.wire.transaction import Head, MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
 
+FEE_TOKEN = Token(ZBC)
 CLOCK_DRIFT = 3600
 """How many seconds ahead of the block a transaction's time may be."""
 
@@ -32,14 +34,14 @@ CLOCK_DRIFT = 3600
 class Candidate:
     """A transaction that is the module's, parses, and is signed."""
 
-    hash: bytes
-    app_id: int
-    sender: bytes
+    hash: Hash
+    app_id: AppId
+    sender: Account
     timestamp: int
     lifetime: int
     fee: int
     game: str
-    token: int
+    token: Token
     stake: int
     params: bytes | None
     """None if the transaction is not shaped like a solo bet."""
@@ -92,15 +94,15 @@ def inspect(transaction: bytes, games: Mapping[int, str], is_signed: SignatureCh
     if not is_signed(transaction, head.sender, tail.signature):
         return Fault(ErrorCode.BAD_SIGNATURE, "the signature is not the sender's, or is for another chain")
 
-    token, stake, params = 0, 0, None
+    token, stake, params = FEE_TOKEN, 0, None
     if app := parse_create_app(head.body):
-        token, stake = app.token, app.stake
+        token, stake = Token(app.token), app.stake
         if app.seats == 1 and not app.tail and head.recipient == EMPTY_ACCOUNT and tail.escrow is None:
             params = app.params
-    transaction_hash = sha3(transaction)
-    app_id, game = transaction_id(transaction_hash), games[head.body[0]]
+    transaction_hash, sender = Hash(sha3(transaction)), Account(head.sender)
+    app_id, game = AppId(transaction_id(transaction_hash)), games[head.body[0]]
     return Candidate(
-        transaction_hash, app_id, head.sender, head.timestamp, head.lifetime, head.fee, game, token, stake, params
+        transaction_hash, app_id, sender, head.timestamp, head.lifetime, head.fee, game, token, stake, params
     )
 
 
@@ -118,7 +120,7 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
         id_is_taken |= sighting.placed
     if bet.fee < min_fee:
         raise refusals.fee_too_low(bet.fee, min_fee)
-    if not funds.covers(bet.sender, ZBC, bet.fee):
+    if not funds.covers(bet.sender, FEE_TOKEN, bet.fee):
         raise refusals.cannot_pay_fee(bet.fee)
 
     ticket = check_form(bet)
@@ -129,7 +131,7 @@ def judge(context: Context, bet: Candidate, now: int, min_fee: int = 0) -> Ticke
     if excess := check_room(context, ticket.wager, bet.token, bet.stake):
         return excess
 
-    if not funds.covers(bet.sender, bet.token, bet.stake + (bet.fee if bet.token == ZBC else 0)):
+    if not funds.covers(bet.sender, bet.token, bet.stake + (bet.fee if bet.token == FEE_TOKEN else 0)):
         raise refusals.cannot_pay_stake(bet.stake, bet.token, bet.fee)
     return ticket
 
@@ -148,7 +150,7 @@ def check_form(bet: Candidate) -> Ticket | NoOp:
     return ticket
 
 
-def check_room(context: Context, wager: Wager, token: int, stake: int) -> NoOp | None:
+def check_room(context: Context, wager: Wager, token: Token, stake: int) -> NoOp | None:
     """Why the pool cannot take this stake, if it cannot."""
     balance = context.state.pools[token].balance
     if not is_within_cap(wager, stake, balance, context.rules):

@@ -20,6 +20,7 @@ from zbc_apps.ledger.state import State
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import Event, EventKind, NoOp, pack_events
 from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.names import Height
 
 
 def audit(state: State, genesis: Genesis, on_block: Callable[[], None] = lambda: None) -> Audit:
@@ -96,7 +97,7 @@ class _Run:
                 self.expect("cap", f"whether {subject} is within the cap", placed, self.is_within_cap(height, bet))
             if placed or event.amount == NoOp.LOSS_LIMIT:
                 self.expect("loss_limit", f"whether {subject} is within the limit", placed, self.has_room(height, bet))
-            self.indexes.expect(schema.SIGHTINGS, Sighting(height, position, placed), bet.app_id)
+            self.indexes.expect(schema.SIGHTINGS, Sighting(Height(height), position, placed), bet.app_id)
             positions[bet.sender].append(position)
             self.tally.count_transaction(height, bet, placed)
         for account, counted in positions.items():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 from zbc_apps.consensus.loss_limit import period_start
 from zbc_apps.host.audit_findings import Findings
@@ -13,6 +14,7 @@ from zbc_apps.ledger.tables import key_integer
 from zbc_apps.ledger.working import WorkingState
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.names import Height
 
 
 class TipCheck:
@@ -35,13 +37,15 @@ class TipCheck:
         undoable = {key_integer(key): 1 for key, _ in self.state.scan(schema.UNDO)}
         self.expect_each("undo", "the undo records of block", undoable, dict.fromkeys(reachable, 1))
 
-    def expect_pools(self, invariant: str, total: str, counted: Mapping[int, int]) -> None:
+    def expect_pools(self, invariant: str, total: str, counted: Mapping[Any, int]) -> None:
         stored = {token: getattr(pool, total) for token, pool in self.pools.items()}
         self.expect_each(invariant, f"{total} of token", stored, counted)
 
     def check_debts(self) -> None:
         counted = {
-            (entry.bet.token, app_id): Debt(entry.bet.sender, entry.winnings - entry.paid, entry.paid, entry.paid_at)
+            (entry.bet.token, app_id): Debt(
+                entry.bet.sender, entry.winnings - entry.paid, entry.paid, Height(entry.paid_at)
+            )
             for app_id, entry in self.tally.unsettled.items()
             if entry.drawn_at is not None
         }
@@ -50,12 +54,14 @@ class TipCheck:
         debts = Counter(token for token, _ in counted)
         self.expect_pools("winnings", "debts", debts)
         self.expect("winnings", "the tokens with debts", self.state.get(schema.INDEBTED) or [], sorted(debts))
-        reached = {token: sum(1 for _ in WorkingState(self.state.view, 0).earlier_debts(token)) for token in debts}
+        reached = {
+            token: sum(1 for _ in WorkingState(self.state.view, Height(0)).earlier_debts(token)) for token in debts
+        }
         self.expect_each("winnings", "the debts that the hook reaches in token", reached, debts)
 
     def check_open_bets(self) -> None:
         counted = {
-            (entry.due, app_id): OpenBet(app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b"")
+            (entry.due, app_id): OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b"")
             for app_id, entry in self.tally.unsettled.items()
             if entry.drawn_at is None and (bet := entry.bet)
         }

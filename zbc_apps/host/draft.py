@@ -138,13 +138,13 @@ class Draft:
     def balance(self, account: bytes, token: int) -> int:
         """The host's bank's balance, plus what this block has moved so far."""
         self._expect("open")
-        return mempool.host_funds(self._context, account, token).balance(account, token)
+        return mempool.host_funds(self._context).balance(*mempool.holding(account, token))
 
     def credit(self, account: bytes, token: int, amount: int) -> None:
         """For the host's own transactions, so that they and the bets see each other in order."""
         self._expect("open")
-        funds = mempool.host_funds(self._context, account, token)
-        funds.add_for_the_host(account, token, check_integer("amount", amount, 0))
+        funds = mempool.host_funds(self._context)
+        funds.add_for_the_host(*mempool.holding(account, token), check_integer("amount", amount, 0))
 
     def debit(self, account: bytes, token: int, amount: int) -> None:
         """Raises `Refused`, and moves nothing, if the account holds too little."""

@@ -20,6 +20,7 @@ from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.limits import BLOCK_ITEMS, RECORD_BYTES, check_bet_size
+from zbc_apps.wire.names import Account, Token
 
 Result = TypeVar("Result")
 
@@ -134,19 +135,21 @@ def rehearse(writer: Writer, action: Callable[[Context], Result]) -> Result:
     return outcome
 
 
-def host_funds(context: Context, account: bytes, token: int) -> HostFunds:
-    check_account("account", account)
-    check_integer("token", token)
+def host_funds(context: Context) -> HostFunds:
     if not isinstance(context.funds, HostFunds):
         raise InputError("only a module opened with the host's bank can move the host's balances")
     return context.funds
 
 
+def holding(account: bytes, token: int) -> tuple[Account, Token]:
+    return Account(check_account("account", account)), Token(check_integer("token", token))
+
+
 def debit(context: Context, account: bytes, token: int, amount: int) -> None:
-    funds = host_funds(context, account, token)
-    if not funds.covers(account, token, check_integer("amount", amount, 0)):
+    funds, source = host_funds(context), holding(account, token)
+    if not funds.covers(*source, check_integer("amount", amount, 0)):
         raise Refused(f"insufficient balance for a debit of {amount}", code=ErrorCode.INSUFFICIENT_BALANCE, retry=True)
-    funds.add_for_the_host(account, token, -amount)
+    funds.add_for_the_host(*source, -amount)
 
 
 def _next_block(writer: Writer, change: Change) -> Context:

@@ -15,6 +15,7 @@ from zbc_apps.protocol.events import Draws
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.names import Hash
 from zbc_apps.wire.transaction import Head, parse_head
 
 BLOCKS_PER_COMMIT = 4
@@ -51,7 +52,7 @@ def prune(change: Change, keep: int, most: int) -> int:
 def repeatable(transactions: Iterable[tuple[bytes, Head]], now: int) -> list[Repeatable]:
     """Block times never fall, so a transaction that has expired by `now` can be forgotten."""
     return [
-        Repeatable(position, expires, sha3(transaction))
+        Repeatable(position, expires, Hash(sha3(transaction)))
         for position, (transaction, head) in enumerate(transactions)
         if (expires := head.timestamp + head.lifetime) >= now
     ]

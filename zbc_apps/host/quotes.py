@@ -19,6 +19,7 @@ from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.names import Account, AppId, Height, Token
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +81,10 @@ class Quote:
 def pool_statuses(state: State, genesis: Genesis, tokens: Iterable[int]) -> list[PoolStatus]:
     next_block = Context(state.view, state.tip.height + 1, genesis)
     envelope.slide_window(next_block)
-    return [_pool_status(next_block, check_integer("token", token)) for token in tokens]
+    return [_pool_status(next_block, Token(check_integer("token", token))) for token in tokens]
 
 
-def _pool_status(next_block: Context, token: int) -> PoolStatus:
+def _pool_status(next_block: Context, token: Token) -> PoolStatus:
     totals = next_block.state.before.pool(token)
     return PoolStatus(
         token=token,
@@ -101,7 +102,7 @@ def _pool_status(next_block: Context, token: int) -> PoolStatus:
     )
 
 
-def _loss_limit(next_block: Context, token: int) -> LossLimit | None:
+def _loss_limit(next_block: Context, token: Token) -> LossLimit | None:
     if (limit := next_block.loss_limit) is None:
         return None
     floor, secured = limit.floor(token), limit.secured(token)
@@ -114,13 +115,14 @@ def quote(state: State, genesis: Genesis, ticket: Ticket, token: int, stake: int
     next_block = Context(state.view, state.tip.height + 1, genesis)
     rules = next_block.rules
     rules.app_type(ticket.game)  # refuses a game that the chain lacks
-    max_stake = largest_stake(next_block, ticket, check_integer("token", token))
+    token = Token(check_integer("token", token))
+    max_stake = largest_stake(next_block, ticket, token)
     stake = max_stake if stake is None else check_integer("stake", stake, 0)
     allowed = stake >= ticket.smallest_stake and not check_room(next_block, ticket.wager, token, stake)
     limit = check_room(next_block, ticket.wager, token, max(max_stake + 1, ticket.smallest_stake)) or NoOp.BET_TOO_LARGE
     play_stake = ticket.play_stake(stake)
     winnings = ticket.wager.largest_winnings(play_stake, ticket.plays)
-    bet = OpenBet(0, b"", token, stake, ticket.game, ticket.params)
+    bet = OpenBet(AppId(0), Account(b""), token, stake, ticket.game, ticket.params)
     return Quote(
         name=ticket.name,
         plays=ticket.plays,
@@ -159,7 +161,7 @@ def _paid_at_once(scratch: Context, bet: OpenBet, winnings: int) -> int:
             heapq.heappush(turning_points, state.height + window)
         while turning_points[0] <= state.height:
             heapq.heappop(turning_points)
-        state.height = turning_points[0]
+        state.height = Height(turning_points[0])
         scratch.rules = genesis.rules_at(state.height)
     pay_winners(scratch, {bet.token: [(bet, winnings)]})
     return sum(event.amount for event in state.events if event.account == bet.account)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from zbc_apps.errors import StorageError
 from zbc_apps.games.tickets import Ticket, read_ticket
+from zbc_apps.protocol.blocks import Header
+from zbc_apps.protocol.genesis import Genesis
+from zbc_apps.wire.names import Account, AppId, Hash, Height, Token
 
 BalanceChanges = Mapping[tuple[bytes, int], int]
 """Signed amounts to add, by account and token."""
@@ -15,21 +18,34 @@ BalanceChanges = Mapping[tuple[bytes, int], int]
 class SealedBlock(NamedTuple):
     """A committed block. The starting block has no parent and no producer: those fields are empty."""
 
-    height: int
-    hash: bytes
-    previous_hash: bytes
+    height: Height
+    hash: Hash
+    previous_hash: Hash
     timestamp: int
     seed: bytes
     producer_key: bytes
-    producer_owner: bytes
-    root: bytes
+    producer_owner: Account
+    root: Hash
+
+    @classmethod
+    def of(cls, header: Header, block_hash: bytes | None = None) -> "SealedBlock":
+        """With an empty root."""
+        hashes = Hash(block_hash or header.hash), Hash(header.previous_hash)
+        producer = header.producer_key, Account(header.producer_owner)
+        return cls(Height(header.height), *hashes, header.timestamp, header.seed, *producer, Hash(b""))
+
+    @classmethod
+    def starting(cls, genesis: Genesis) -> "SealedBlock":
+        """With an empty root."""
+        height, none = Height(genesis.height), Hash(b"")
+        return cls(height, Hash(genesis.hash), none, genesis.timestamp, genesis.seed, b"", Account(b""), none)
 
 
 @dataclass(slots=True)
 class Sighting:
     """Where a transaction with some app id was mined."""
 
-    height: int
+    height: Height
     position: int
     """Among the block's solo transactions."""
     placed: bool
@@ -40,9 +56,9 @@ class Sighting:
 class OpenBet:
     """All that the draw needs."""
 
-    app_id: int
-    account: bytes
-    token: int
+    app_id: AppId
+    account: Account
+    token: Token
     stake: int
     game: str
     """The one that it was placed under, whatever its app type has come to mean."""
@@ -55,11 +71,11 @@ class OpenBet:
 
 
 class Debt(NamedTuple):
-    account: bytes
+    account: Account
     owed: int
     paid: int
     """The sum of the instalments so far."""
-    paid_at: int
+    paid_at: Height
     """The height of the latest of them; 0 if there is none."""
 
 
@@ -83,7 +99,7 @@ class Pool:
 class WindowShare:
     """One height's part of a token's window totals."""
 
-    token: int
+    token: Token
     stakes: int = 0
     paid: int = 0
 
@@ -129,15 +145,15 @@ AWAITED_BANK = BankLink(BankKind.AWAITED, 0, 0, 0)
 
 
 class StoredStep(NamedTuple):
-    height: int
-    hash: bytes
+    height: Height
+    hash: Hash
     bank_changes: list[tuple[bytes, int, int]]
 
 
 class Exposure(NamedTuple):
     """A token's standing under the loss limit. There are none while the limit is off."""
 
-    period: int
+    period: Height
     """The first height of the period that `base` belongs to."""
     base: int
     reserved: int
@@ -158,7 +174,7 @@ class Repeatable(NamedTuple):
 
     position: int
     expires: int
-    hash: bytes
+    hash: Hash
 
 
 class KeptBet(NamedTuple):

@@ -14,6 +14,7 @@ from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, packer
 from zbc_apps.protocol.events import Event
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.names import Account, AppId, Height, Token
 
 Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
 _MOST_LOWEST = 8192
@@ -35,10 +36,10 @@ class Lowest:
     short cut: without it the scan gives the same debts.
     """
 
-    app_ids: list[int]
+    app_ids: list[AppId]
     bound: int
 
-    def after(self, changed: Mapping[int, bool]) -> "Lowest":
+    def after(self, changed: Mapping[AppId, bool]) -> "Lowest":
         """`changed` says, by app id, whether there is a debt now."""
         added = [app_id for app_id, is_owed in changed.items() if is_owed and app_id <= self.bound]
         app_ids = sorted([*filterfalse(changed.__contains__, self.app_ids), *added])
@@ -55,10 +56,10 @@ class BlockEffect(NamedTuple):
     events: list[Event]
     changes: ChangeSet
     bank_changes: BalanceChanges
-    pools: Mapping[int, Pool]
-    """Those that it looked at, by token."""
-    lowest_debts: Mapping[int, Lowest]
-    """By token. A root fixes every debt, so any block on top of this root may use them."""
+    pools: Mapping[Token, Pool]
+    """Those that it looked at."""
+    lowest_debts: Mapping[Token, Lowest]
+    """A root fixes every debt, so any block on top of this root may use them."""
 
 
 class Records(dict[Key, Value]):
@@ -110,36 +111,32 @@ class Records(dict[Key, Value]):
 
 
 class WorkingState:
-    def __init__(self, view: View, height: int, latest: BlockEffect | None = None) -> None:
+    def __init__(self, view: View, height: Height, latest: BlockEffect | None = None) -> None:
         """`latest` saves work if it is the effect of the view's last block."""
         self.height = height
         self.before = State(view)
         """The state as the previous block left it."""
-        self.pools: Records[int, Pool] = Records(view, schema.POOLS, Pool, keep_blank=True)
-        """By token."""
-        self.due: Records[int, list[OpenBet]] = Records(view, schema.DUE, list)
-        """The bets to draw, by height."""
-        self.sightings: Records[int, list[Sighting]] = Records(view, schema.SIGHTINGS, list)
-        """The transactions so far, in this block too, by app id."""
-        self.window: Records[int, dict[int, WindowShare]] = Records(view, schema.WINDOW, dict)
-        """By height, then token."""
-        self.debts: Records[tuple[int, int], Debt | None] = Records(view, schema.DEBTS, lambda: None)
-        """By token and app id."""
-        self.indebted: Records[tuple[()], list[int]] = Records(view, schema.INDEBTED, list)
-        self.balances: Records[tuple[bytes, int], int] = Records(view, schema.BALANCES, int)
-        """The built-in bank's, by account and token."""
-        self.held: Records[int, int] = Records(view, schema.HELD, int)
-        """The sum of those balances, by token."""
-        self.exposures: Records[int, Exposure | None] = Records(view, schema.EXPOSURES, lambda: None)
-        """By token."""
+        self.pools: Records[Token, Pool] = Records(view, schema.POOLS, Pool, keep_blank=True)
+        self.due: Records[Height, list[OpenBet]] = Records(view, schema.DUE, list)
+        """The bets to draw."""
+        self.sightings: Records[AppId, list[Sighting]] = Records(view, schema.SIGHTINGS, list)
+        """The transactions so far, in this block too."""
+        self.window: Records[Height, dict[Token, WindowShare]] = Records(view, schema.WINDOW, dict)
+        self.debts: Records[tuple[Token, AppId], Debt | None] = Records(view, schema.DEBTS, lambda: None)
+        self.indebted: Records[tuple[()], list[Token]] = Records(view, schema.INDEBTED, list)
+        self.balances: Records[tuple[Account, Token], int] = Records(view, schema.BALANCES, int)
+        """The built-in bank's."""
+        self.held: Records[Token, int] = Records(view, schema.HELD, int)
+        """The sum of those balances."""
+        self.exposures: Records[Token, Exposure | None] = Records(view, schema.EXPOSURES, lambda: None)
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
         self._positions: dict[bytes, list[int]] = defaultdict(list)
         is_current = latest is not None and latest.lowest_debts and latest.block.root == self.before.tip.root
-        self._lowest: dict[int, Lowest] = dict(latest.lowest_debts) if latest and is_current else {}
+        self._lowest: dict[Token, Lowest] = dict(latest.lowest_debts) if latest and is_current else {}
         self._history: dict[bytes, bytes | None] = {}
 
-    def add_transaction(self, transaction: bytes, app_id: int, account: bytes, placed: bool) -> None:
+    def add_transaction(self, transaction: bytes, app_id: AppId, account: Account, placed: bool) -> None:
         position = len(self.transactions)
         self.transactions.append(transaction)
         self._positions[account].append(position)
@@ -159,19 +156,19 @@ class WorkingState:
         hashes = self.before.get(schema.REPEATABLE, sighting.height) or []
         return next((each.hash for each in hashes if each.position == sighting.position), None)
 
-    def earlier_debts(self, token: int) -> Iterator[tuple[int, Debt]]:
+    def earlier_debts(self, token: Token) -> Iterator[tuple[AppId, Debt]]:
         """What earlier blocks left owing and is still owed, with its app id, in ascending order."""
         for app_id in self._indebted_app_ids(token):
             if (debt := self.debts[token, app_id]) is not None:
                 yield app_id, debt
 
-    def add_debt(self, token: int, app_id: int, debt: Debt) -> None:
+    def add_debt(self, token: Token, app_id: AppId, debt: Debt) -> None:
         pool = self.pools[token]
         pool.debts_from = min(pool.debts_from, app_id) if pool.debts else app_id
         pool.debts += 1
         self.debts[token, app_id] = debt
 
-    def add_instalment(self, token: int, app_id: int, amount: int, rest: Debt | None) -> None:
+    def add_instalment(self, token: Token, app_id: AppId, amount: int, rest: Debt | None) -> None:
         """Of the debt with the lowest app id."""
         self.add_history(schema.INSTALMENTS, amount, app_id)
         self.debts[token, app_id] = rest
@@ -179,14 +176,14 @@ class WorkingState:
         pool.debts_from = app_id
         pool.debts -= rest is None
 
-    def _lowest_debts(self) -> dict[int, Lowest]:
+    def _lowest_debts(self) -> dict[Token, Lowest]:
         """As this block leaves them."""
-        changed: dict[int, dict[int, bool]] = defaultdict(dict)
+        changed: dict[Token, dict[AppId, bool]] = defaultdict(dict)
         for (token, app_id), debt in self.debts.items():
             changed[token][app_id] = debt is not None
         return self._lowest | {token: self._lowest_before(token).after(each) for token, each in changed.items()}
 
-    def _indebted_app_ids(self, token: int) -> Iterator[int]:
+    def _indebted_app_ids(self, token: Token) -> Iterator[AppId]:
         if not self.pools[token].debts:
             return
         known = self._lowest_before(token)
@@ -195,11 +192,11 @@ class WorkingState:
             start, stop = schema.DEBTS.key(token, known.bound + 1), schema.DEBTS.end(token)
             known = self._lowest[token] = Lowest(list(known.app_ids), known.bound)  # the old one is another block's
             for key, _ in self.before.view.scan(start, stop):
-                known.bound = key_integer(key)
-                known.app_ids.append(known.bound)
-                yield known.bound
+                known.bound = app_id = AppId(key_integer(key))
+                known.app_ids.append(app_id)
+                yield app_id
 
-    def _lowest_before(self, token: int) -> Lowest:
+    def _lowest_before(self, token: Token) -> Lowest:
         if token not in self._lowest:
             pool = self.before.pool(token)
             self._lowest[token] = Lowest([], pool.debts_from - 1 if pool.debts else MAX)
