@@ -8,7 +8,7 @@ import pytest
 
 from zbc_apps.analysis.odds import Odds
 from zbc_apps.analysis.session import session_odds
-from zbc_apps.games.aliquot import _score_totals
+from zbc_apps.games.aliquot import score
 from zbc_apps.games.andar_bahar import BUCKETS, RACES
 from zbc_apps.games.crash import crash_point
 from zbc_apps.protocol.words import parse_ticket
@@ -71,7 +71,7 @@ def test_andar_bahar():
 
 
 def test_aliquot():
-    assert [Fraction(_score_totals(power)[0][0], 4096) for power in (1, 2, 3)] == [
+    assert [Fraction(sum(score(bits) ** power for bits in range(4096)), 4096) for power in (1, 2, 3)] == [
         Fraction(4969, 512),
         Fraction(1203, 8),
         Fraction(23077, 8),

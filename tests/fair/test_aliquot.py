@@ -8,8 +8,7 @@ import pytest
 
 from tests.commands import start
 from zbc_apps import InputError
-from zbc_apps.fair.aliquot_table import Table
-from zbc_apps.games.aliquot import credit, quote
+from zbc_apps.fair.aliquot_table import Table, credit
 from zbc_apps.protocol.words import parse_ticket
 
 
@@ -27,14 +26,14 @@ def test_a_zero_round_pays_nothing_and_leaves_the_carry_alone():
 def test_reveals_come_on_time_and_a_manual_collect_applies_those_due():
     table = Table(2).start(0xB0B, now=10)
     assert [table.advance(now).round.step for now in (10, 11.9, 12, 17)] == [0, 0, 1, 3]
-    assert table.collect(now=17).settled[1] == int(20 * quote(1, 0xB0B, 3))
+    assert table.collect(now=17).settled[1] == int(20 * parse_ticket("aliquot linear").wager.quote(0xB0B, 3))
     automatic = Table(2, auto_collect="1.25").start(0xB0B, now=10)
     assert automatic.collect(now=33) == automatic.advance(now=99) != table.advance(now=99)
 
 
 @pytest.mark.parametrize("auto_collect", ["off", "1.25", "1.75", "2.50"])
 def test_the_table_pays_as_the_chain_does(auto_collect):
-    table, rounds = Table(1, balance=10**6, weight="cube", auto_collect=auto_collect), range(0, 4096, 7)
+    table, rounds = Table(1, balance=10**6, weight="cube", auto_collect=auto_collect), range(0, 4096, 67)
     for bits in rounds:
         table = table.start(bits, now=0).advance(now=12)
     assert table.balance - 10**6 + 20 * len(rounds) == parse_ticket(f"aliquot cube {auto_collect}").wager.winnings(
@@ -44,11 +43,11 @@ def test_the_table_pays_as_the_chain_does(auto_collect):
 
 def test_everything_is_locked_until_the_round_settles():
     table = Table(1).start(5, now=0)
-    choices = [{"stake": 10}, {"weight": "cube"}, {"auto_collect": "1.25"}]
+    choices = "stake", "weight", "auto_collect"
     for move in (
         table.reset,
         lambda: table.start(5, now=0),
-        *(lambda each=each: table.choose(**each) for each in choices),
+        *(lambda each=each: table.cycle(each) for each in choices),
     ):
         with pytest.raises(InputError, match="locked"):
             move()

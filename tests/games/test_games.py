@@ -108,6 +108,13 @@ def test_no_bet_wins_more_than_the_cap_allowed_for(game, data, words, play_stake
     assert wager.winnings(play_stake, words) <= largest <= play_stake * len(words) * wager.cap_multiplier // 100
 
 
+@pytest.mark.parametrize("game", ["crash", "plinko", "andar-bahar"])
+def test_many_plays_at_once_pay_as_each_does_alone(game):
+    words = (0, WORDS - 1, *splitmix64(7, 2000))
+    for wager in list(BUILT_IN_GAMES[game].wagers.values())[:36]:
+        assert list(wager.multipliers(words)) == [wager.multiplier(word) for word in words]
+
+
 def test_every_bet_reads_back_from_its_words_and_its_params():
     """This includes all 900 crash targets, 66 of which a float would get wrong."""
     for wager in ALL_WAGERS:

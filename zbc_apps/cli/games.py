@@ -7,27 +7,25 @@ import sys
 import termios
 import time
 import tty
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
-from typing import TypeVar
 
 import click
 
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, bar, labelled, reporting, show, table, wants_json
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.fair.aliquot_table import AUTO_COLLECTS, STAKES, Round, Table
-from zbc_apps.games.aliquot import ROUNDS, STEPS, WEIGHTS, blocks, credit, divisor_sum, score
+from zbc_apps.fair.aliquot_table import Round, Table, credit
+from zbc_apps.games.aliquot import DIVISOR_SUMS, ROUNDS, STEPS, blocks, score
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games, game_named, installed
 from zbc_apps.games.fingerprint import fingerprint
 from zbc_apps.interop.game_check import CHECKS, check_game
 
-Choice = TypeVar("Choice")
-
 _HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 _ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 _QUIT_KEYS = ("q", "\x04", "")
+_SETTING_KEYS = {"s": "stake", "w": "weight", "a": "auto_collect"}
 _FULL_BAR_QUOTE = 4
 _HELP = "[enter] start   [space] collect   [s] stake   [w] weight   [a] auto-collect   [r] reset   [q] quit"
 
@@ -50,9 +48,8 @@ def _listing() -> Report:
         except InputError as error:
             broken[name] = str(error)
     lines = table([("Game", "Origin", "Bets", "Fingerprint"), *(list(row.values()) for row in rows)], "<<><")
-    return Report(
-        {"games": rows, "broken": broken}, lines + [f"Unusable: {name}: {why}" for name, why in broken.items()]
-    )
+    lines += [f"Unusable: {name}: {why}" for name, why in broken.items()]
+    return Report({"games": rows, "broken": broken}, lines)
 
 
 @games.command()
@@ -88,10 +85,8 @@ def aliquot(interval: float, seed: int | None) -> None:
     state, message = Table(interval), ""
     with _full_screen(), suppress(KeyboardInterrupt):
         while True:
-            sys.stdout.write(
-                _HOME + "".join(f"{line}{_CLEAR_LINE}\n" for line in _screen(state, message)) + _CLEAR_BELOW
-            )
-            sys.stdout.flush()
+            lines = "".join(f"{line}{_CLEAR_LINE}\n" for line in _screen(state, message))
+            click.echo(_HOME + lines + _CLEAR_BELOW, nl=False)
             key = _read_key(None if state.next_reveal is None else max(0, state.next_reveal - time.monotonic()))
             if key in _QUIT_KEYS:
                 break
@@ -105,25 +100,13 @@ def aliquot(interval: float, seed: int | None) -> None:
 
 
 def _press(state: Table, key: str | None, now: float, bits: random.Random) -> Table:
-    match key:
-        case "\n" | "\r":
-            return state.start(0 if state.round else bits.randrange(ROUNDS), now)
-        case " " | "c":
-            return state.collect(now)
-        case "s":
-            return state.choose(stake=_after(state.stake, STAKES))
-        case "w":
-            return state.choose(weight=_after(state.weight, WEIGHTS))
-        case "a":
-            return state.choose(auto_collect=_after(state.auto_collect, AUTO_COLLECTS))
-        case "r":
-            return state.reset()
-    return state
-
-
-def _after(current: Choice, choices: Iterable[Choice]) -> Choice:
-    ring = list(choices)
-    return ring[(ring.index(current) + 1) % len(ring)]
+    if key in ("\n", "\r"):
+        return state.start(0 if state.round else bits.randrange(ROUNDS), now)
+    if key in (" ", "c"):
+        return state.collect(now)
+    if key in _SETTING_KEYS:
+        return state.cycle(_SETTING_KEYS[key])
+    return state.reset() if key == "r" else state
 
 
 def _screen(state: Table, message: str) -> list[str]:
@@ -140,26 +123,21 @@ def _screen(state: Table, message: str) -> list[str]:
         board = [*_board(state.round), "", f"Collect now for {offer}."]
     elif state.settled:
         ended, paid = state.settled
-        verdict = (
-            f"Collected {paid} at step {ended.step}." if ended.quote else "The quote fell to zero: nothing is paid."
-        )
-        board = [*_board(ended), "", verdict]
+        verdict = f"Collected {paid} at step {ended.step}."
+        board = [*_board(ended), "", verdict if ended.quote else "The quote fell to zero: nothing is paid."]
     rules = "Three 4-bit blocks give a, b, c. The score is |u(a) - 2u(b) + u(c)|; u sums proper divisors."
     return ["ALIQUOT", rules, "", *settings, "", *board, "", message, _HELP]
 
 
 def _board(shown: Round) -> list[str]:
     digits = f"{shown.bits:0{STEPS}b}"[: shown.step].ljust(STEPS, ".")
-    known = [f"u({number}) = {divisor_sum(number)}" for number in blocks(shown.bits)[: shown.step // 4]]
+    known = [f"u({number}) = {DIVISOR_SUMS[number]}" for number in blocks(shown.bits)[: shown.step // 4]]
     if shown.step == STEPS:
         known.append(f"score {score(shown.bits)}")
     return labelled(
         ("Bits", f"{digits[:4]} {digits[4:8]} {digits[8:]}   step {shown.step} of {STEPS}"),
         ("Blocks", ", ".join(known)),
-        (
-            "Live quote",
-            f"{_cut(shown.quote)}x {bar(float(min(shown.quote, Fraction(_FULL_BAR_QUOTE))), _FULL_BAR_QUOTE)}",
-        ),
+        ("Live quote", f"{_cut(shown.quote)}x {bar(min(float(shown.quote), _FULL_BAR_QUOTE), _FULL_BAR_QUOTE)}"),
     )
 
 

@@ -2,26 +2,31 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from zbc_apps.errors import InputError
-from zbc_apps.games.aliquot import POLICIES, STEPS, THRESHOLDS, WEIGHTS, Policy, credit, quote
+from zbc_apps.games.aliquot import THRESHOLDS, WEIGHTS, Aliquot
 
-STAKES = (10, 20, 50, 100)
-AUTO_COLLECTS = ("off", *THRESHOLDS)
 OPENING_BALANCE = 1000
+_STAKES = [10, 20, 50, 100]
+_CHOICES: dict[str, list[Any]] = {"stake": _STAKES, "weight": [*WEIGHTS], "auto_collect": ["off", *THRESHOLDS]}
+
+
+def credit(stake: int, live_quote: Fraction, carry: Fraction) -> tuple[int, Fraction]:
+    """The whole units paid, and the new carry."""
+    return divmod(stake * live_quote + carry, 1)
 
 
 class Round(NamedTuple):
+    wager: Aliquot
     bits: int
     started: float
-    power: int
     step: int = 0
     """How many bits are revealed."""
 
     @property
     def quote(self) -> Fraction:
-        return quote(self.power, self.bits, self.step)
+        return self.wager.quote(self.bits, self.step)
 
 
 @dataclass(frozen=True)
@@ -42,17 +47,11 @@ class Table:
     def next_reveal(self) -> float | None:
         return self.round and self.round.started + (self.round.step + 1) * self.interval
 
-    def choose(self, *, stake: int | None = None, weight: str | None = None, auto_collect: str | None = None) -> Self:
+    def cycle(self, setting: str) -> Self:
+        """Move `stake`, `weight` or `auto_collect` on to its next choice."""
         self._check_unlocked("the stake, the weight and auto-collect are")
-        table = replace(
-            self,
-            stake=stake or self.stake,
-            weight=weight or self.weight,
-            auto_collect=auto_collect or self.auto_collect,
-        )
-        if table.stake not in STAKES or table.weight not in WEIGHTS or table.auto_collect not in AUTO_COLLECTS:
-            raise InputError("that is not one of the table's choices")
-        return table
+        choices = _CHOICES[setting]
+        return replace(self, **{setting: choices[(choices.index(getattr(self, setting)) + 1) % len(choices)]})
 
     def reset(self) -> Self:
         self._check_unlocked("a reset is")
@@ -62,17 +61,16 @@ class Table:
         self._check_unlocked("a second round is")
         if self.balance < self.stake:
             raise InputError("too few coins for that stake: lower it, or reset the balance")
-        return replace(
-            self, balance=self.balance - self.stake, round=Round(bits, now, WEIGHTS[self.weight]), settled=None
-        )
+        wager = Aliquot(self.weight, "step 12" if self.auto_collect == "off" else self.auto_collect)
+        return replace(self, balance=self.balance - self.stake, round=Round(wager, bits, now), settled=None)
 
     def advance(self, now: float) -> Self:
         """Apply the reveals that are due, one at a time, as any of them may end the round."""
-        table, policy = self, POLICIES.get(self.auto_collect, Policy(STEPS))
+        table = self
         while table.round and table.next_reveal is not None and table.next_reveal <= now:
             revealed = table.round._replace(step=table.round.step + 1)
-            ends = policy.ends_round(revealed.step, revealed.quote)
-            table = table._settle(revealed) if ends else replace(table, round=revealed)
+            last_step, _ = revealed.wager.ending(revealed.bits)
+            table = table._settle(revealed) if revealed.step == last_step else replace(table, round=revealed)
         return table
 
     def collect(self, now: float) -> Self:

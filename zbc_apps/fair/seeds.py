@@ -1,14 +1,14 @@
 """Seeds as people paste them, the commitments made to them, and Andar Bahar dealt from a pair of them."""
 
 import hmac
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import suppress
 from itertools import count
 from typing import Literal, NamedTuple
 
 from zbc_apps.chain import values
 from zbc_apps.errors import InputError, VerificationFailed
-from zbc_apps.games.andar_bahar import BOOSTS, BUCKETS, Round, choose_boosts
+from zbc_apps.games.andar_bahar import BOOSTS, BUCKETS, Round
 from zbc_apps.wire.hashes import sha256
 from zbc_apps.wire.text import tidy
 
@@ -60,26 +60,21 @@ def committed_seed(pasted: str, commitment: bytes) -> Seed:
     return seed
 
 
-class Deal(NamedTuple):
-    joker: str
-    race: list[str]
-    round: Round
-
-
 def pick(server_seed: str, client_seed: str, nonce: int, cursor: int, choices: int) -> int:
     """`floor(u * choices)` for the stream's draw number `cursor`."""
     return int.from_bytes(seed_stream(server_seed, f"{client_seed}-{nonce}-{cursor}")[:8]) * choices >> 64
 
 
-def deal(server_seed: str, client_seed: str, nonce: int) -> Deal:
-    """On Betkyo's stream. It does not publish how a draw picks a card, so these are not claimed to be its deals."""
-    cursors, deck = count(), list(DECK)
+def deal(server_seed: str, client_seed: str, nonce: int) -> tuple[str, list[str], Round]:
+    """The joker, the race and the round, on Betkyo's stream. It does not publish how a draw picks a card."""
+    cursors, buckets, deck = count(), list(BUCKETS), list(DECK)
 
-    def among(choices: int) -> int:
-        return pick(server_seed, client_seed, nonce, next(cursors), choices)
+    def among(choices: Sized) -> int:
+        return pick(server_seed, client_seed, nonce, next(cursors), len(choices))
 
-    boosts = choose_boosts(among(len(BUCKETS)), among(len(BUCKETS) - 1), among(len(BOOSTS)), among(len(BOOSTS)))
-    joker, race = deck.pop(among(len(deck))), list[str]()
+    boosted = buckets.pop(among(buckets)), buckets.pop(among(buckets))
+    boosts = {bucket: BOOSTS[among(BOOSTS)] for bucket in boosted}
+    joker, race = deck.pop(among(deck)), list[str]()
     while not race or race[-1][0] != joker[0]:
-        race.append(deck.pop(among(len(deck))))
-    return Deal(joker, race, Round(len(race), boosts))
+        race.append(deck.pop(among(deck)))
+    return joker, race, Round(len(race), boosts)

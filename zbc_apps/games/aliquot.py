@@ -5,120 +5,108 @@ when to collect. Fractions of a unit carry from one play of a bet to the next.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, cached_property
+from itertools import product, starmap
 from math import ceil
-from typing import NamedTuple
 
 from zbc_apps.games.game import Chance, Game, Outcome, Wager
 
 STEPS = 12
 ROUNDS = 2**STEPS
-OPENING_QUOTE = Fraction(97, 100)
+RETURN_PERCENT = 97
 WEIGHTS = {"linear": 1, "square": 2, "cube": 3}
+THRESHOLDS = {"1.25": 125, "1.75": 175, "2.50": 250}
+POLICIES = ("step 6", "step 12", *THRESHOLDS)
+
+DIVISOR_SUMS = {number: sum(each for each in range(1, number) if number % each == 0) for number in range(1, 17)}
 
 
-class Policy(NamedTuple):
-    last_step: int = STEPS
-    threshold: Fraction | None = None
-
-    def ends_round(self, step: int, live_quote: Fraction) -> bool:
-        """Asked after each reveal. The round then pays `live_quote`, which may be zero."""
-        reached = self.threshold is not None and live_quote >= self.threshold
-        return live_quote == 0 or reached or step == self.last_step
-
-
-THRESHOLDS = ("1.25", "1.75", "2.50")
-POLICIES = {"step 6": Policy(6), "step 12": Policy()} | {text: Policy(STEPS, Fraction(text)) for text in THRESHOLDS}
-
-
-def divisor_sum(number: int) -> int:
-    return sum(divisor for divisor in range(1, number) if number % divisor == 0)
-
-
-def blocks(bits: int) -> list[int]:
-    return [(bits >> shift & 15) + 1 for shift in (8, 4, 0)]
+def blocks(bits: int) -> tuple[int, int, int]:
+    return (bits >> 8) + 1, (bits >> 4 & 15) + 1, (bits & 15) + 1
 
 
 def score(bits: int) -> int:
-    a, b, c = map(divisor_sum, blocks(bits))
-    return abs(a - 2 * b + c)
-
-
-def quote(power: int, bits: int, step: int) -> Fraction:
-    """The live quote once the first `step` of a round's twelve bits are known."""
-    totals = _score_totals(power)
-    return OPENING_QUOTE * Fraction(totals[step][bits >> STEPS - step] << step, totals[0][0])
-
-
-def credit(stake: int, live_quote: Fraction, carry: Fraction) -> tuple[int, Fraction]:
-    """The whole units paid, and the new carry."""
-    return divmod(stake * live_quote + carry, 1)
+    a, b, c = blocks(bits)
+    return abs(DIVISOR_SUMS[a] - 2 * DIVISOR_SUMS[b] + DIVISOR_SUMS[c])
 
 
 @cache
-def _score_totals(power: int) -> list[list[int]]:
-    """For each step and each prefix of that many bits, the sum of S^p over the rounds that start so."""
-    totals = [[score(bits) ** power for bits in range(ROUNDS)]]
-    while len(finer := totals[0]) > 1:
-        totals.insert(0, [low + high for low, high in zip(finer[::2], finer[1::2], strict=True)])
-    return totals
+def _quotes(power: int) -> tuple[list[list[int]], int]:
+    """The live quotes' numerators, by step and by the bits revealed, and their one denominator.
+
+    A quote is 0.97 times the mean of S^p over the rounds that start with those bits, over its mean in all rounds.
+    """
+    sums = [[score(bits) ** power for bits in range(ROUNDS)]]
+    while len(finer := sums[0]) > 1:
+        sums.insert(0, [low + high for low, high in zip(finer[::2], finer[1::2], strict=True)])
+    return [[RETURN_PERCENT * each << step for each in row] for step, row in enumerate(sums)], 100 * sums[0][0]
 
 
 class Aliquot(Wager):
     def __init__(self, weight: str, policy: str) -> None:
         self.power = WEIGHTS[weight]
-        self.policy = POLICIES[policy]
-        spellings = [policy.removeprefix("step "), *(["off", ""] if self.policy == Policy() else [])]
+        self.last_step = 6 if policy == "step 6" else STEPS
+        self.threshold = THRESHOLDS.get(policy)
+        spellings = [policy.removeprefix("step "), *(["off", ""] if policy == "step 12" else [])]
         aliases = [f"aliquot {weight} {spelling}" for spelling in spellings]
-        super().__init__([self.power, list(POLICIES).index(policy)], f"aliquot {weight} {policy}", aliases)
+        super().__init__([self.power, POLICIES.index(policy)], f"aliquot {weight} {policy}", aliases)
+
+    def quote(self, bits: int, step: int) -> Fraction:
+        """The live quote once the first `step` of a round's twelve bits are known."""
+        numerators, denominator = _quotes(self.power)
+        return Fraction(numerators[step][bits >> STEPS - step], denominator)
 
     def ending(self, word: int) -> tuple[int, Fraction]:
         """The step at which the round ends, and the quote that it pays."""
-        quotes = ((step, quote(self.power, word % ROUNDS, step)) for step in range(1, STEPS + 1))
-        return next(ending for ending in quotes if self.policy.ends_round(*ending))
+        step, _ = self._endings[word % ROUNDS]
+        return step, self.quote(word % ROUNDS, step)
 
     def winnings(self, play_stake: int, words: Sequence[int]) -> int:
-        total, carry = 0, Fraction(0)
-        for word in words:
-            paid, carry = credit(play_stake, self._quotes[word % ROUNDS], carry)
-            total += paid
-        return total
+        """Carrying each play's fraction to the next comes to rounding their total down once."""
+        endings, (_, denominator) = self._endings, _quotes(self.power)
+        return play_stake * sum([endings[word % ROUNDS][1] for word in words]) // denominator
 
     @cached_property
     def top_multiplier(self) -> int:
-        return ceil(100 * max(self._quotes))
+        return ceil(100 * self._top_quote)
 
     def largest_winnings(self, play_stake: int, plays: int) -> int:
-        return self.winnings(play_stake, [self._quotes.index(max(self._quotes))] * plays)
+        return play_stake * plays * self._top_quote // 1
 
     def outcome(self, word: int) -> Outcome:
         step, paid = self.ending(word)
         return {"bits": f"{word % ROUNDS:012b}", "step": step, "quote": str(paid)}
 
     def describe(self, word: int) -> str:
-        step, paid = self.ending(word)
-        return f"bits {word % ROUNDS:012b}, ended at step {step} on a quote of {paid}"
+        return "bits {bits}, ended at step {step} on a quote of {quote}".format(**self.outcome(word))
 
     def chances(self) -> list[Chance]:
+        _, denominator = _quotes(self.power)
         return [
-            Chance("collect" if paid else "lose", Fraction(count, ROUNDS), paid)
-            for paid, count in sorted(Counter(self._quotes).items(), reverse=True)
+            Chance("collect" if paid else "lose", Fraction(count, ROUNDS), Fraction(paid, denominator))
+            for paid, count in sorted(Counter(paid for _, paid in self._endings).items(), reverse=True)
         ]
 
     @cached_property
-    def _quotes(self) -> list[Fraction]:
-        """What each round pays. Those that share the revealed bits end alike, so are played once."""
-        quotes: list[Fraction] = []
-        while len(quotes) < ROUNDS:
-            step, paid = self.ending(len(quotes))
-            quotes += [paid] * 2 ** (STEPS - step)
-        return quotes
+    def _top_quote(self) -> Fraction:
+        return Fraction(max(paid for _, paid in self._endings), _quotes(self.power)[1])
+
+    @cached_property
+    def _endings(self) -> list[tuple[int, int]]:
+        """For each round, its last step and the numerator of the quote there."""
+        numerators, denominator = _quotes(self.power)
+
+        def play_on(step: int, revealed: int) -> list[tuple[int, int]]:
+            live = numerators[step][revealed]
+            reached = self.threshold is not None and 100 * live >= self.threshold * denominator
+            if live == 0 or reached or step == self.last_step:
+                return [(step, live)] * 2 ** (STEPS - step)
+            return play_on(step + 1, 2 * revealed) + play_on(step + 1, 2 * revealed + 1)
+
+        return play_on(0, 0)
 
 
-def _wagers() -> Iterator[Aliquot]:
-    return (Aliquot(weight, policy) for weight in WEIGHTS for policy in POLICIES)
-
-
-ALIQUOT = Game("aliquot", 2, "linear | square | cube, then step 6 | step 12 | 1.25 | 1.75 | 2.50", _wagers)
+_USAGE = "linear | square | cube, then step 6 | step 12 | 1.25 | 1.75 | 2.50"
+ALIQUOT = Game("aliquot", 2, _USAGE, lambda: starmap(Aliquot, product(WEIGHTS, POLICIES)))

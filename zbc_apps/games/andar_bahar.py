@@ -5,9 +5,10 @@ the three matching cards lie among the 51), 10 and 9 (the boosted buckets), 20 a
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cached_property
+from itertools import chain, product
 from math import comb
 from typing import NamedTuple
 
@@ -32,8 +33,14 @@ BETS = (*SIDES, *BUCKETS)
 BOOSTS = (2,) * 13 + (3,) * 5 + (5,) * 2
 """Twenty equally likely draws: 65%, 25% and 10%."""
 
-RACES = comb(51, 3)
-BOOST_DRAWS = len(BUCKETS) * (len(BUCKETS) - 1) * len(BOOSTS) ** 2
+# Each of these lists is indexed by a word's digits.
+_RACE_LENGTHS = list(chain.from_iterable([cards] * comb(51 - cards, 2) for cards in range(1, 50)))
+"""A race ends at card k when the other two matches lie among the 51 - k after it."""
+_BUCKET_PAIRS = [(BUCKETS[first], BUCKETS[other + (other >= first)]) for other in range(9) for first in range(10)]
+_BOOST_PAIRS = [(first, second) for second in BOOSTS for first in BOOSTS]
+
+RACES = len(_RACE_LENGTHS)
+BOOST_DRAWS = len(_BUCKET_PAIRS) * len(_BOOST_PAIRS)
 
 
 class Round(NamedTuple):
@@ -60,44 +67,26 @@ class Round(NamedTuple):
         return BUCKET_PAYS[bet] * self.boosts.get(bet, 1) if bet == self.bucket else 0
 
 
-def choose_boosts(first: int, second: int, first_boost: int, second_boost: int) -> dict[str, int]:
-    """`second` counts among the nine buckets that `first` leaves."""
-    return {BUCKETS[first]: BOOSTS[first_boost], BUCKETS[second + (second >= first)]: BOOSTS[second_boost]}
-
-
 def deal(word: int) -> Round:
-    boost_draw, race = divmod(word, RACES)
-    return Round(_race_lengths()[race], _boosts(boost_draw))
-
-
-def _boosts(digits: int) -> dict[str, int]:
-    digits, first = divmod(digits, len(BUCKETS))
-    digits, second = divmod(digits, len(BUCKETS) - 1)
-    digits, first_boost = divmod(digits, len(BOOSTS))
-    return choose_boosts(first, second, first_boost, digits % len(BOOSTS))
-
-
-@cache
-def _race_lengths() -> list[int]:
-    """A race ends at card k when the other two matches lie among the 51 - k after it."""
-    return [cards for cards in range(1, 50) for _ in range(comb(51 - cards, 2))]
-
-
-@cache
-def _boost_counts() -> dict[str, Counter[int]]:
-    """For each bet, how many of the boost draws give it each factor."""
-    draws = [_boosts(digits) for digits in range(BOOST_DRAWS)]
-    return {bet: Counter(boosts.get(bet, 1) for boosts in draws) for bet in BETS}
+    digits, race = divmod(word, RACES)
+    boosts, buckets = divmod(digits % BOOST_DRAWS, len(_BUCKET_PAIRS))
+    return Round(_RACE_LENGTHS[race], dict(zip(_BUCKET_PAIRS[buckets], _BOOST_PAIRS[boosts], strict=True)))
 
 
 class AndarBahar(MultiplierWager):
     def __init__(self, bet: str) -> None:
         super().__init__([BETS.index(bet)], f"andar-bahar {bet}")
         self.bet = bet
-        self.top_multiplier = SIDE_PAYS[bet] if bet in SIDES else BUCKET_PAYS[bet] * max(BOOSTS)
+        self.pays = (SIDE_PAYS | BUCKET_PAYS)[bet]
+        self.top_multiplier = self.pays if bet in SIDES else self.pays * max(BOOSTS)
 
     def multiplier(self, word: int) -> int:
         return deal(word).multiplier(self.bet)
+
+    def multipliers(self, words: Sequence[int]) -> Iterable[int]:
+        """The race and the boosts are independent, so two small tables save dealing each round."""
+        unboosted, factors = self._unboosted, self._factors
+        return [(pays := unboosted[word % RACES]) and pays * factors[word // RACES % BOOST_DRAWS] for word in words]
 
     def outcome(self, word: int) -> Outcome:
         played = deal(word)
@@ -108,19 +97,26 @@ class AndarBahar(MultiplierWager):
         return f"{played.winner} wins at card {played.cards}; boosts {played.boost_text}"
 
     def chances(self) -> list[Chance]:
-        factors = _boost_counts()[self.bet]
         rounds = Counter[int]()
-        for cards, races in Counter(_race_lengths()).items():
-            for factor, draws in factors.items():
-                rounds[Round(cards, {self.bet: factor}).multiplier(self.bet)] += races * draws
+        for (pays, races), (factor, draws) in product(Counter(self._unboosted).items(), Counter(self._factors).items()):
+            rounds[pays * factor] += races * draws
+        labels = {0: "lose", self.pays: "win"} | {self.pays * factor: f"win, boosted x{factor}" for factor in BOOSTS}
         return [
-            Chance(self._label(multiplier), Fraction(count, RACES * BOOST_DRAWS), Fraction(multiplier, 100))
+            Chance(labels[multiplier], Fraction(count, RACES * BOOST_DRAWS), Fraction(multiplier, 100))
             for multiplier, count in sorted(rounds.items(), reverse=True)
         ]
 
-    def _label(self, multiplier: int) -> str:
-        factor = multiplier // {**SIDE_PAYS, **BUCKET_PAYS}[self.bet]
-        return {0: "lose", 1: "win"}.get(factor, f"win, boosted x{factor}")
+    @cached_property
+    def _unboosted(self) -> list[int]:
+        """What each race pays this bet."""
+        by_length = [Round(cards, {}).multiplier(self.bet) for cards in range(1, 50)]
+        return [by_length[cards - 1] for cards in _RACE_LENGTHS]
+
+    @cached_property
+    def _factors(self) -> list[int]:
+        """How each draw of the boosts multiplies this bet."""
+        places = [pair.index(self.bet) if self.bet in pair else None for pair in _BUCKET_PAIRS]
+        return [1 if place is None else boosts[place] for boosts in _BOOST_PAIRS for place in places]
 
 
 ANDAR_BAHAR = Game("andar-bahar", 1, "andar | bahar | 1-5 | 6-10 | ... | 41-45 | 46-49", lambda: map(AndarBahar, BETS))

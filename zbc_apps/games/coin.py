@@ -6,10 +6,6 @@ SIDES = ("heads", "tails")
 PAYS = 198
 
 
-def flip(word: int) -> int:
-    return word % len(SIDES)
-
-
 class Coin(PeriodicWager):
     period = len(SIDES)
 
@@ -18,13 +14,13 @@ class Coin(PeriodicWager):
         self.side = side
 
     def multiplier(self, word: int) -> int:
-        return PAYS if flip(word) == self.side else 0
+        return PAYS if word % self.period == self.side else 0
 
     def outcome(self, word: int) -> Outcome:
         return {"side": self.describe(word)}
 
     def describe(self, word: int) -> str:
-        return SIDES[flip(word)]
+        return SIDES[word % self.period]
 
 
 COIN = Game("coin", 1, "heads | tails", lambda: map(Coin, range(len(SIDES))))

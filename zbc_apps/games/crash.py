@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import cached_property
 
-from zbc_apps.games.draw import WORDS
 from zbc_apps.games.game import Chance, Game, MultiplierWager, Outcome, hundredths
 
 RETURN_PERCENT = 99
@@ -19,6 +17,8 @@ class Crash(MultiplierWager):
     def __init__(self, target: int) -> None:
         super().__init__(target.to_bytes(2, "little"), f"crash {hundredths(target)}")
         self.target = self.top_multiplier = target
+        # `crash_point` solved for the word, which saves a long division a play.
+        self.lowest_winning_word = (2**52 - RETURN_PERCENT * 2**52 // target) << 12
 
     def multiplier(self, word: int) -> int:
         return self.target if crash_point(word) >= self.target else 0
@@ -26,15 +26,6 @@ class Crash(MultiplierWager):
     def multipliers(self, words: Sequence[int]) -> Iterable[int]:
         target, lowest = self.target, self.lowest_winning_word
         return [target if word >= lowest else 0 for word in words]
-
-    @cached_property
-    def lowest_winning_word(self) -> int:
-        """The point never falls as the word grows, so one search saves a long division a play."""
-        losing, winning = 0, WORDS - 1
-        while winning - losing > 1:
-            middle = (losing + winning) // 2
-            losing, winning = (losing, middle) if self.multiplier(middle) else (middle, winning)
-        return winning
 
     def outcome(self, word: int) -> Outcome:
         return {"point": hundredths(crash_point(word))}

@@ -6,10 +6,6 @@ NUMBERS = 100
 PAYS = 9000
 
 
-def drawn_number(word: int) -> int:
-    return word % NUMBERS
-
-
 class Lottery(PeriodicWager):
     period = NUMBERS
 
@@ -18,13 +14,13 @@ class Lottery(PeriodicWager):
         self.number = number
 
     def multiplier(self, word: int) -> int:
-        return PAYS if drawn_number(word) == self.number else 0
+        return PAYS if word % NUMBERS == self.number else 0
 
     def outcome(self, word: int) -> Outcome:
-        return {"number": drawn_number(word)}
+        return {"number": word % NUMBERS}
 
     def describe(self, word: int) -> str:
-        return f"number {drawn_number(word)}"
+        return f"number {word % NUMBERS}"
 
 
 LOTTERY = Game("lottery", 1, "0..99", lambda: map(Lottery, range(NUMBERS)))

@@ -3,8 +3,9 @@
 On chain, row j (from 0, at the top) goes right if bit j of the play's word is set.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import product, starmap
 from math import comb
 
 from zbc_apps.games.game import Chance, Game, MultiplierWager, Outcome
@@ -90,6 +91,10 @@ class Plinko(MultiplierWager):
     def multiplier(self, word: int) -> int:
         return self.table[self.bucket(word)]
 
+    def multipliers(self, words: Sequence[int]) -> Iterable[int]:
+        table, turns = self.table, 2**self.rows - 1
+        return [table[(word & turns).bit_count()] for word in words]
+
     def outcome(self, word: int) -> Outcome:
         return {"path": self.path(word), "bucket": self.bucket(word)}
 
@@ -100,8 +105,4 @@ class Plinko(MultiplierWager):
         return bucket_chances([Fraction(multiplier, 100) for multiplier in self.table])
 
 
-def _wagers() -> Iterator[Plinko]:
-    return (Plinko(rows, risk) for rows in ROWS for risk in RISKS)
-
-
-PLINKO = Game("plinko", 2, "8..16, then low | medium | high | expert", _wagers)
+PLINKO = Game("plinko", 2, "8..16, then low | medium | high | expert", lambda: starmap(Plinko, product(ROWS, RISKS)))

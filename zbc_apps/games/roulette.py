@@ -11,11 +11,6 @@ NUMBER_PAYS = 3600
 COLOUR_PAYS = 200
 
 
-def spin(word: int) -> tuple[int, str]:
-    pocket = word % POCKETS
-    return pocket, "red" if pocket in RED else "black" if pocket in BLACK else "green"
-
-
 class Roulette(PeriodicWager):
     period = POCKETS
     cap_multiplier = NUMBER_PAYS  # ZooBC caps a colour bet as if it were on a number
@@ -26,16 +21,14 @@ class Roulette(PeriodicWager):
         self.pays = pays
 
     def multiplier(self, word: int) -> int:
-        pocket, _ = spin(word)
-        return self.pays if pocket in self.pockets else 0
+        return self.pays if word % POCKETS in self.pockets else 0
 
     def outcome(self, word: int) -> Outcome:
-        pocket, colour = spin(word)
-        return {"pocket": pocket, "colour": colour}
+        pocket = word % POCKETS
+        return {"pocket": pocket, "colour": "red" if pocket in RED else "black" if pocket in BLACK else "green"}
 
     def describe(self, word: int) -> str:
-        pocket, colour = spin(word)
-        return f"{pocket} {colour}"
+        return "{pocket} {colour}".format(**self.outcome(word))
 
 
 def _wagers() -> Iterator[Roulette]:
