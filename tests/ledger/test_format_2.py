@@ -15,7 +15,6 @@ from tests.kit import ALICE, POOL, Chain, bet
 from zbc_apps import Module, StorageError, read_blocks
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.node.directory import open_devnet
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"
 CHAIN = FIXTURES / "chain.jsonl.gz"
@@ -67,13 +66,6 @@ def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, expected):
         for block in list(read_blocks(CHAIN))[expected["height"] :]:
             module.apply_block(block)
         assert module.tip.root.hex() == expected["final_root"]
-
-
-def test_a_devnet_carries_on_with_its_balances_and_transfers(tmp_path, expected):
-    with open_devnet(stored("devnet", tmp_path), None) as node:
-        node.produce_block()
-        assert node.find(bytes.fromhex(expected["transfer"])).height == 1
-        assert node.balances(bytes.fromhex(expected["recipient"])) == {0: 1000 * 10**8}
 
 
 def test_the_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):

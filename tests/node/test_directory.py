@@ -30,7 +30,7 @@ def test_a_real_ledger_at_its_genesis_is_refused_and_unchanged(tmp_path, balance
     assert (dump(tmp_path), list(tmp_path.glob("*.sqlite"))) == (before, [])
 
 
-@pytest.mark.parametrize("step", ["mempool.Mempool.__init__", "bank.DevnetBank.start_afresh"])
+@pytest.mark.parametrize("step", ["mempool.Mempool.__init__", "bank.LedgerBank.open", "bank.LedgerBank.put_standing"])
 def test_a_devnet_that_was_killed_while_it_was_made_is_served(monkeypatch, tmp_path, step):
     killed_in(monkeypatch, f"zbc_apps.node.{step}", tmp_path)
     assert limit_of(tmp_path, None) == 2000
@@ -39,7 +39,7 @@ def test_a_devnet_that_was_killed_while_it_was_made_is_served(monkeypatch, tmp_p
 
 def test_the_mark_of_a_devnet_that_was_never_made_does_not_fit_a_later_ledger(monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
-        patch.setattr(directory, "Module", lambda path, start=None: 1 / 0 if start else Module(path))
+        patch.setattr(directory, "Module", lambda place, start=None: 1 / 0 if start else Module(place))
         with pytest.raises(ZeroDivisionError):
             limit_of(tmp_path, None)
     Module(tmp_path, genesis()).close()

@@ -21,6 +21,7 @@ from tests.kit import Chain, bet, genesis
 from tests.node.devnet import Devnet, serving
 from zbc_apps import HostDatabase, Module, read_blocks, read_genesis
 from zbc_apps.node import devnet
+from zbc_apps.node.host import Host
 from zbc_apps.node.mempool import Mempool
 
 
@@ -171,7 +172,8 @@ def test_idle_connections_neither_starve_a_client_nor_fill_the_log(tmp_path):
 
 
 def test_a_long_query_waits_while_a_block_is_made(monkeypatch, tmp_path):
-    node, during = devnet.Devnet(Module(None, genesis()), Mempool(tmp_path)), []
+    Module(tmp_path, genesis()).close()
+    node, during = devnet.Devnet(Host(tmp_path), Mempool(None)), []
     items = node.giving_way(iter(time.monotonic, None))
     query = threading.Thread(target=lambda: during.append(next(items)))
 
@@ -185,4 +187,4 @@ def test_a_long_query_waits_while_a_block_is_made(monkeypatch, tmp_path):
     node.produce_block()
     query.join()
     assert during
-    node.mempool.close()
+    node.host.close()

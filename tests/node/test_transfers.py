@@ -5,10 +5,9 @@ import time
 
 import pytest
 
-from tests.commands import PROJECT, unpack
 from tests.kit import ALICE, BOB, FEE, genesis
 from tests.node.devnet import paused, serving
-from zbc_apps import ZBC, InputError, Module
+from zbc_apps import ZBC
 from zbc_apps.node.devnet import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.node.directory import open_devnet
 from zbc_apps.tools import Signer, format_address, sign_transfer, transaction_payload
@@ -115,9 +114,10 @@ def test_two_transfers_that_overdraw_together_leave_one_dropped(tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
-        "zbc_apps.node.bank.DevnetBank.announce",
+        "zbc_apps.node.bank.LedgerBank.advance",
         "zbc_apps.host.draft.Draft.commit",
-        "zbc_apps.node.bank.DevnetBank.apply_step",
+        "zbc_apps.node.bank.LedgerBank.apply",
+        "zbc_apps.ledger.batches.Batch.write",
         "zbc_apps.node.mempool.Mempool.settle",
     ],
 )
@@ -131,38 +131,3 @@ def test_a_crash_at_any_step_of_a_block_pays_a_transfer_once(monkeypatch, tmp_pa
         for _ in range(2):
             node.produce_block()
         assert (node.find(key).height, node.balances(BOB.account)) == (1, {ZBC: 10 * COIN})
-
-
-@pytest.mark.parametrize("is_interrupted", [False, True])
-def test_a_devnet_of_the_first_release_carries_on_with_its_balances(ask, monkeypatch, tmp_path, is_interrupted):
-    fixtures = PROJECT / "tests" / "fixtures" / "format-1"
-    expected = json.loads((fixtures / "devnet.json").read_text())
-    unpack(fixtures / "devnet.tar.gz", tmp_path)
-    if is_interrupted:
-        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-            patch.setattr(Module, "hand_over_balances", lambda _: 1 / 0)
-            open_devnet(tmp_path, None).__enter__()
-    with paused(tmp_path) as node:
-        assert node.get("blocks/latest")["root"] == expected["root"]
-        assert {address: node.get(f"accounts/{address}")["balance"] for address in expected["balances"]} == expected[
-            "balances"
-        ]
-        assert node.get(f"transactions/{expected['waiting']}/status")["status"] == "mempool"
-        assert "Insufficient balance" in node.request("GET", f"/bets/{expected['dropped']}")[1]
-    with paused(tmp_path) as node:
-        reply = node.post(transaction_payload(transfer(node.genesis_hash, BOB, timestamp=node.now())))
-        node.node.produce_block()
-        confirmed(node, reply)
-        assert ask("audit", "--api", node.url)["mismatches"] == []
-
-
-def test_a_devnet_resumes_under_its_own_genesis_only_and_never_without_its_bank(tmp_path):
-    start = genesis(balances={ALICE.account: {ZBC: COIN}})
-    for _ in range(2):
-        with open_devnet(tmp_path, start) as node:
-            node.produce_block()
-    with pytest.raises(InputError, match="differs in balances"):
-        open_devnet(tmp_path, genesis(balances={ALICE.account: {ZBC: 2 * COIN}})).__enter__()
-    (tmp_path / "bank.sqlite").unlink()
-    with pytest.raises(InputError, match=r"bank\.sqlite"):
-        open_devnet(tmp_path, None).__enter__()

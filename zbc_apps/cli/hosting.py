@@ -33,11 +33,20 @@ def address_options(command: Command) -> Command:
     return click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")(command)
 
 
+origin_option = click.option(
+    "--allow-origin",
+    metavar="URL",
+    multiple=True,
+    help="A web wallet whose pages may call the API, but not the faucet.",
+)
+
+
 @click.command(context_settings={"show_default": True})
 @ledger_option()
 @click.option("--genesis", metavar="CHAIN", help="Start from this chain file's genesis; by default a funded devnet.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free one.")
 @address_options
+@origin_option
 @click.option("--block-time", type=options.FiniteFloat(0.01, 86400), default=2.0, metavar="SECONDS")
 @click.option("--read-only", is_flag=True, help="Explore a ledger without producing blocks.")
 @click.option(
@@ -52,6 +61,7 @@ def serve(
     host: str,
     port: int,
     allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
     block_time: float,
     read_only: bool,
     loss_limit: int | None,
@@ -71,11 +81,11 @@ def serve(
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
-        listener = stack.enter_context(listening(host, port, allow_host))
+        listener = stack.enter_context(listening(host, port, allow_host, allow_origin))
         if not isinstance(db, str):
             node = Node(stack.enter_context(Module(db)))
         elif read_only:
-            node = Node(*stack.enter_context(open_with_bank(Path(db))))
+            node = Node(stack.enter_context(open_with_bank(Path(db))))
         else:
             node = stack.enter_context(open_devnet(Path(db), start, loss_limit))
             node.block_time = block_time

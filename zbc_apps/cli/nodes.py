@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from zbc_apps.analysis.queries import (
+    AuditQuery,
     BetsQuery,
     PoolQuery,
     Query,
@@ -73,6 +74,8 @@ class StoppedNode(Node):
         return click.get_current_context().with_resource(Module(self._location))
 
     def ask(self, query: Query[Reply]) -> Reply:
+        if isinstance(query, AuditQuery):  # only the bank's host can check the supply
+            self.module = open_with_any_bank(self._location, migrate=False)
         if not query.is_long:
             return query.answer(Source(self.module))
         reader = self.module.read()
@@ -126,13 +129,13 @@ def connect(url: str) -> "Client":
     return click.get_current_context().with_resource(Client(url))
 
 
-def open_with_any_bank(location: Location) -> Module:
-    """A devnet's balances are beside its ledger, so a command can act as its host. It closes with the command."""
+def open_with_any_bank(location: Location, migrate: bool = True) -> Module:
+    """Our own nodes keep their balances with the ledger, so a command can be its host. It closes with the command."""
     from zbc_apps.node.directory import open_with_bank
 
     context = click.get_current_context()
     if isinstance(location, str):
-        return context.with_resource(open_with_bank(Path(location)))[0]
+        return context.with_resource(open_with_bank(Path(location), migrate))
     return context.with_resource(Module(location))
 
 

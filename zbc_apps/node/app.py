@@ -23,15 +23,16 @@ from zbc_apps.node.view import Node
 _STATUSES = {ReadOnly: 403, NotFound: 404, LimitExceeded: 413, LedgerBusy: 503, StorageError: 503}
 
 
-def explorer(module: Module, *, hosts: Iterable[str] = ()) -> ASGIApp:
+def explorer(module: Module, *, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> ASGIApp:
     """The read-only API, the explorer and `/metrics` on a host's own module, as an ASGI application.
 
-    It can be mounted under any path. It answers to the loopback names, and to those in `hosts`.
+    It can be mounted under any path. It answers to the loopback names, and to those in `hosts`. Pages from the
+    `origins` may call its API.
     """
-    return create_app(Node(module), [hosts] if isinstance(hosts, str) else hosts)
+    return create_app(Node(module), *([given] if isinstance(given, str) else given for given in (hosts, origins)))
 
 
-def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
+def create_app(node: Node, hosts: Iterable[str], origins: Iterable[str] = ()) -> ASGIApp:
     # FastAPI's own documentation pages load scripts from elsewhere, so they are off.
     app = FastAPI(
         title="zbc-apps", version=__version__, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
@@ -52,7 +53,7 @@ def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
 
     @app.exception_handler(sqlite3.Error)
     def on_devnet_store_error(request: Request, error: sqlite3.Error) -> Response:
-        return _refuse(request, 503, f"the devnet cannot use its mempool or its bank: {error}")
+        return _refuse(request, 503, f"the devnet cannot use its mempool: {error}")
 
     @app.exception_handler(RequestValidationError)
     def on_bad_parameter(request: Request, error: RequestValidationError) -> Response:
@@ -66,7 +67,7 @@ def create_app(node: Node, hosts: Iterable[str]) -> ASGIApp:
         response.headers.update(error.headers or {})
         return response
 
-    return Guard(app, hosts)
+    return Guard(app, hosts, origins)
 
 
 async def _refuse_to_advise_if_halted(request: Request, node: TheNode) -> None:

@@ -1,27 +1,17 @@
-"""The devnet's own balances and transfers, in SQLite: a `SeparateBank`, as a real node would have."""
+"""The host's records. They lie in the ledger's own LevelDB, and are written in their block's batch."""
 
-import sqlite3
-import threading
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from hashlib import sha3_256
+from typing import Any, NamedTuple
 
-from zbc_apps import Step
-from zbc_apps.wire.hashes import sha3
+import msgpack
 
-FILE_NAME = "bank.sqlite"
+from zbc_apps import BalanceChanges, Database, Tip, WriteBatch
 
-Holdings = Mapping[bytes, Mapping[int, int]]
-"""Balances by account and token."""
-
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS progress (sequence INTEGER, height INTEGER, opening BLOB);
-CREATE TABLE IF NOT EXISTS balances (account BLOB, token INTEGER, amount INTEGER, PRIMARY KEY (account, token));
-CREATE TABLE IF NOT EXISTS transfers (hash BLOB PRIMARY KEY, bytes BLOB, height INTEGER, position INTEGER);
-CREATE INDEX IF NOT EXISTS transfers_by_height ON transfers (height);
-"""
+_OPENING, _TIP = b"opening", b"tip"
+_BALANCE = b"balance/%b/%d"  # by account and token
+_TRANSFER = b"transfer/%b"  # by hash
+_STANDING = b"standing/%d"  # by height, for as far as a rollback reaches
 
 
 class MinedTransfer(NamedTuple):
@@ -30,70 +20,70 @@ class MinedTransfer(NamedTuple):
     position: int
 
 
-class DevnetBank:
-    def __init__(self, directory: Path) -> None:
-        self.sequence = 0
-        self._lock = threading.Lock()
-        self._database = sqlite3.connect(directory / FILE_NAME, check_same_thread=False)
-        self._database.executescript(_SCHEMA)
-        self._load()
+class Standing(NamedTuple):
+    """What the host works out after each block."""
+
+    app_hash: bytes
+    supply: dict[int, int]
+    """By token, what the pool and the balances must add up to."""
+
+
+class LedgerBank:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @property
+    def opening(self) -> bytes | None:
+        """A digest of the genesis's balances, which the ledger does not keep. None until the bank is opened."""
+        return self._database.get(_OPENING)
+
+    @property
+    def at(self) -> tuple[int, bytes]:
+        height, block_hash = self._read(_TIP)
+        return height, block_hash
 
     def balance(self, account: bytes, token: int) -> int:
-        return self._holdings.get(account, {}).get(token, 0)
+        return int(self._database.get(_BALANCE % (account, token)) or 0)
 
-    def balances(self, account: bytes) -> Mapping[int, int]:
+    def balances(self, account: bytes) -> dict[int, int]:
         """Empty for an account that has never held anything."""
-        return self._holdings.get(account, {})
+        return {token: amount for (_, token), amount in self.holdings(account)}
 
-    def apply_step(self, step: Step) -> None:
-        changed: dict[bytes, dict[int, int]] = {}
-        for (account, token), amount in step.balance_changes.items():
-            changed.setdefault(account, dict(self.balances(account)))[token] = self.balance(account, token) + amount
-        with self._lock:
-            with self._database as database:
-                _store(database, changed)
-                database.execute("DELETE FROM transfers WHERE height > ?", [step.height])
-                database.execute("UPDATE progress SET sequence = ?, height = ?", [step.sequence, step.height])
-            self._holdings |= changed
-            self.sequence = step.sequence
-
-    def announce(self, height: int, transfers: Sequence[MinedTransfer]) -> None:
-        """Before each block is committed. Its transfers count as mined once its step is applied, even after a crash."""
-        with self._lock, self._database as database:
-            database.execute("DELETE FROM transfers WHERE height >= ?", [height])
-            rows = [(sha3(each.transaction), *each) for each in transfers]
-            database.executemany("INSERT INTO transfers VALUES (?, ?, ?, ?)", rows)
+    def holdings(self, account: bytes = b"") -> Iterator[tuple[tuple[bytes, int], int]]:
+        """One account's or everyone's, as they are at this call, however late they are read."""
+        records = self._database.scan(b"balance/" + account)
+        split = ((key.removeprefix(b"balance/").rpartition(b"/"), amount) for key, amount in records)
+        return (((holder, int(token)), int(amount)) for (holder, _, token), amount in split)
 
     def find(self, transaction_hash: bytes) -> MinedTransfer | None:
-        query = (
-            "SELECT bytes, height, position FROM transfers WHERE hash = ? AND height <= (SELECT height FROM progress)"
-        )
-        with self._lock:
-            row = self._database.execute(query, [transaction_hash]).fetchone()
-        return MinedTransfer(*row) if row else None
+        return (found := self._read(_TRANSFER % transaction_hash)) and MinedTransfer(*found)
 
-    def start_afresh(self, holdings: Holdings, height: int, opening: bytes) -> None:
-        """`opening` stands for the genesis's balances, which the ledger no longer keeps."""
-        with self._lock, self._database as database:
-            for table in ("progress", "balances", "transfers"):
-                database.execute(f"DELETE FROM {table}")
-            _store(database, holdings)
-            database.execute("INSERT INTO progress VALUES (0, ?, ?)", [height, opening])
-        self._load()
+    def standing(self, height: int) -> Standing | None:
+        return (found := self._read(_STANDING % height)) and Standing(*found)
 
-    def close(self) -> None:
-        with self._lock:
-            self._database.close()
+    def open(self, batch: WriteBatch, balances: BalanceChanges, opening: bytes) -> None:
+        batch.put(_OPENING, opening)
+        for holding, amount in balances.items():
+            batch.put(_BALANCE % holding, b"%d" % amount)
 
-    def _load(self) -> None:
-        row = self._database.execute("SELECT sequence, opening FROM progress").fetchone()
-        self.sequence = row[0] if row else 0
-        self.opening: bytes | None = row[1] if row else None
-        self._holdings: dict[bytes, dict[int, int]] = {}
-        for account, token, amount in self._database.execute("SELECT * FROM balances"):
-            self._holdings.setdefault(account, {})[token] = amount
+    def apply(self, changes: BalanceChanges, batch: Any) -> None:
+        for holding, amount in changes.items():
+            batch.put(_BALANCE % holding, b"%d" % (self.balance(*holding) + amount))
 
+    def advance(self, batch: WriteBatch, height: int, block_hash: bytes, transfers: Iterable[MinedTransfer]) -> None:
+        batch.put(_TIP, msgpack.packb([height, block_hash]))
+        for transfer in transfers:
+            batch.put(_TRANSFER % sha3_256(transfer.transaction).digest(), msgpack.packb(transfer))
 
-def _store(database: sqlite3.Connection, holdings: Holdings) -> None:
-    rows = [(account, token, amount) for account, held in holdings.items() for token, amount in held.items()]
-    database.executemany("INSERT OR REPLACE INTO balances VALUES (?, ?, ?)", rows)
+    def retreat(self, batch: WriteBatch, tip: Tip) -> None:
+        self.advance(batch, tip.height, tip.hash, [])
+        for key, value in self._database.scan(_TRANSFER % b""):
+            if MinedTransfer(*msgpack.unpackb(value)).height > tip.height:
+                batch.delete(key)
+
+    def put_standing(self, batch: WriteBatch, height: int, standing: Standing, rollback_depth: int) -> None:
+        batch.put(_STANDING % height, msgpack.packb(standing))
+        batch.delete(_STANDING % (height - rollback_depth - 1))
+
+    def _read(self, key: bytes) -> Any:
+        return (value := self._database.get(key)) and msgpack.unpackb(value, strict_map_key=False)

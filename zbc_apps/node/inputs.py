@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from zbc_apps.analysis.queries import SPELLINGS
 from zbc_apps.chain import values
-from zbc_apps.errors import AppsError, ErrorCode, InputError
+from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.node.devnet import Devnet
-from zbc_apps.node.view import Node
+from zbc_apps.node.view import FullNode, Node
 
 Json = dict[str, Any]
 
@@ -58,9 +58,15 @@ async def _node(request: Request) -> Node:
     return node
 
 
-async def _devnet(request: Request) -> Devnet:
-    if not isinstance(node := request.app.state.node, Devnet):
+async def _full_node(request: Request) -> FullNode:
+    if not isinstance(node := request.app.state.node, FullNode):
         raise ReadOnly("this node is read-only: it takes no transactions")
+    return node
+
+
+async def _devnet(request: Request) -> Devnet:
+    if not isinstance(node := await _full_node(request), Devnet):
+        raise NotFound("faucet not found: only a devnet has one")
     return node
 
 
@@ -76,6 +82,7 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 TheNode = Annotated[Node, Depends(_node)]
+TheFullNode = Annotated[FullNode, Depends(_full_node)]
 TheDevnet = Annotated[Devnet, Depends(_devnet)]
 Body = Annotated[bytes, Depends(_body)]
 Form = Annotated[dict[str, str], Depends(_form)]

@@ -1,13 +1,13 @@
-"""Accepted transactions that are not yet mined. They are on disk before the client hears of it, so survive a kill."""
+"""Accepted transactions that are not yet mined. A devnet's are on disk before the client hears, so survive a kill."""
 
 import sqlite3
 import threading
 from collections.abc import Iterable, Mapping
+from hashlib import sha3_256
 from pathlib import Path
 from typing import NamedTuple
 
 from zbc_apps import ErrorCode, LedgerBusy, Refused
-from zbc_apps.wire.hashes import sha3
 
 FILE_NAME = "mempool.sqlite"
 # Both are within a block's limits, so whatever waits fits in the next block.
@@ -38,9 +38,10 @@ class Dropped(NamedTuple):
 
 
 class Mempool:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path | None) -> None:
+        """With None it is in memory."""
         self._lock = threading.Lock()
-        self._database = sqlite3.connect(directory / FILE_NAME, check_same_thread=False)
+        self._database = sqlite3.connect(directory / FILE_NAME if directory else ":memory:", check_same_thread=False)
         self._database.executescript(_SCHEMA)
         if not self._database.execute("SELECT 1 FROM pragma_table_info('dropped') WHERE name = 'bytes'").fetchone():
             self._database.execute("ALTER TABLE dropped ADD COLUMN bytes BLOB")
@@ -50,7 +51,7 @@ class Mempool:
 
     def add(self, entry: Waiting) -> bool:
         """False if it was already waiting."""
-        transaction, transaction_hash = entry.transaction, sha3(entry.transaction)
+        transaction, transaction_hash = entry.transaction, sha3_256(entry.transaction).digest()
         with self._lock:
             if transaction_hash in self._waiting:
                 return False
@@ -88,10 +89,11 @@ class Mempool:
         return row[0] if row else None
 
     def settle(self, mined: Iterable[bytes], dropped: Mapping[bytes, Refused]) -> None:
-        gone = [*mined, *dropped]
-        if not gone:
-            return
+        """Both are by hash. One that is not waiting here is passed over."""
         with self._lock:
+            dropped = {key: refusal for key, refusal in dropped.items() if key in self._waiting}
+            if not (gone := self._waiting.keys() & {*mined, *dropped}):
+                return
             with self._database as database:
                 database.executemany("DELETE FROM waiting WHERE hash = ?", [[key] for key in gone])
                 reasons = [(key, refusal.code, str(refusal), self._remembered(key)) for key, refusal in dropped.items()]

@@ -16,11 +16,21 @@ from zbc_apps.chain.payload import parse_payload, transaction_payload
 from zbc_apps.errors import ErrorCode, NotFound, Refused
 from zbc_apps.host.bets import Bet
 from zbc_apps.node.bank import MinedTransfer
-from zbc_apps.node.devnet import FAUCET_AMOUNT, PRODUCERS, Devnet
+from zbc_apps.node.devnet import FAUCET_AMOUNT
 from zbc_apps.node.guard import error_response
-from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheDevnet, TheNode, api_router, read_address, read_hash
+from zbc_apps.node.inputs import (
+    PAYLOAD_BODY,
+    Body,
+    Json,
+    TheDevnet,
+    TheFullNode,
+    TheNode,
+    api_router,
+    read_address,
+    read_hash,
+)
 from zbc_apps.node.mempool import Dropped, Waiting
-from zbc_apps.node.view import Mined, Node
+from zbc_apps.node.view import FullNode, Mined, Node
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.transaction import parse_head
@@ -43,7 +53,7 @@ def node_info(node: TheNode) -> Json:
         "version": f"zbc-apps {__version__}",
         "rules_hash": node.module.genesis.rules_hash.hex(),
         "synced": node.is_synced(),
-        "read_only": not isinstance(node, Devnet),
+        "read_only": not isinstance(node, FullNode),
         "min_fee": str(rules.min_fee),
         "extra_games": rules.extra_games,
         "plugin_games": {str(app_type): plugin._asdict() for app_type, plugin in rules.plugin_games.items()},
@@ -52,17 +62,17 @@ def node_info(node: TheNode) -> Json:
 
 @router.get("/nodes")
 def list_nodes(node: TheNode) -> Json:
-    """The devnet's producers, each with its owner. A read-only node keeps no registry."""
+    """The producers, each with its owner. A read-only node keeps no registry."""
     nodes = [
-        {"node_public_key": each.public_key.hex(), "account_address": each.owner.hex(), "registration_status": 0}
-        for each in (PRODUCERS if isinstance(node, Devnet) else ())
+        {"node_public_key": key.hex(), "account_address": owner.hex(), "registration_status": 0}
+        for key, owner in (node.registry.items() if isinstance(node, FullNode) else ())
     ]
     return {"nodes": nodes}
 
 
 @router.post("/transactions", status_code=202, openapi_extra=PAYLOAD_BODY)
-def submit_transaction(node: TheDevnet, body: Body) -> Json:
-    """Place a solo bet, or send ZBC. The devnet runs no other kind of transaction."""
+def submit_transaction(node: TheFullNode, body: Body) -> Json:
+    """Place a solo bet, or send ZBC. The node runs no other kind of transaction."""
     return _submit(node, parse_payload(body))
 
 
@@ -76,7 +86,7 @@ def use_faucet(node: TheDevnet, request: FaucetRequest) -> Json:
     return _submit(node, node.faucet_transfer(read_address(request.address), node.now())) | {"amount": FAUCET_AMOUNT}
 
 
-def _submit(node: Devnet, transaction: bytes) -> Json:
+def _submit(node: FullNode, transaction: bytes) -> Json:
     try:
         transaction_hash, is_new = node.submit(transaction)
     except Refused as refusal:
@@ -181,7 +191,7 @@ class _NodeCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         metrics = self._node.module.metrics()
-        mempool = {"mempool_size": len(self._node.waiting())} if isinstance(self._node, Devnet) else {}
+        mempool = {"mempool_size": len(self._node.waiting())} if isinstance(self._node, FullNode) else {}
         for name, value in metrics.counters.items():
             yield CounterMetricFamily(f"zbc_apps_{name}", f"{_words(name)} since the ledger was opened.", value)
         for name, value in (metrics.gauges | mempool).items():

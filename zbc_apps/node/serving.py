@@ -21,6 +21,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from zbc_apps.errors import InputError
 from zbc_apps.host.module import Module
 from zbc_apps.node.app import create_app
+from zbc_apps.node.guard import read_origin
 from zbc_apps.node.view import Node
 
 _SECONDS_FOR_A_REQUEST = 10
@@ -34,6 +35,7 @@ class Listener(NamedTuple):
     socket: socket.socket
     host: str
     other_names: Sequence[str]
+    origins: Sequence[str]
 
     @property
     def url(self) -> str:
@@ -41,21 +43,22 @@ class Listener(NamedTuple):
 
 
 @contextmanager
-def listening(host: str, port: int, other_names: Sequence[str]) -> Iterator[Listener]:
+def listening(host: str, port: int, other_names: Sequence[str], origins: Sequence[str] = ()) -> Iterator[Listener]:
+    origins = [read_origin(each) for each in origins]  # a bad one is refused before a ledger is made
     try:
         opened = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"cannot listen on {host} port {port}: {error.strerror}") from None
     with opened:
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms for an ACK
-        yield Listener(opened, host, other_names)
+        yield Listener(opened, host, other_names, origins)
 
 
 @contextmanager
 def serving(node: Node, listener: Listener, stop: threading.Event) -> Iterator[None]:
     """On another thread, for as long as the body runs. If the server fails, `stop` is set."""
     node.bookkeeper.start()
-    server = _Server(node, (listener.host, *listener.other_names))
+    server = _Server(node, listener)
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.run, [listener.socket])
         running.add_done_callback(lambda _: stop.set())
@@ -67,9 +70,11 @@ def serving(node: Node, listener: Listener, stop: threading.Event) -> Iterator[N
 
 
 @contextmanager
-def serving_replica(module: Module, host: str, port: int, names: Sequence[str], stop: threading.Event) -> Iterator[str]:
+def serving_replica(
+    module: Module, host: str, port: int, names: Sequence[str], stop: threading.Event, origins: Sequence[str] = ()
+) -> Iterator[str]:
     """Serve a module that follows a chain file. Gives the URL."""
-    with listening(host, port, names) as listener, serving(Node(module, is_replica=True), listener, stop):
+    with listening(host, port, names, origins) as listener, serving(Node(module, is_replica=True), listener, stop):
         yield listener.url
 
 
@@ -111,10 +116,10 @@ class _Connection(H11Protocol):
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, node: Node, hosts: Iterable[str]) -> None:
+    def __init__(self, node: Node, listener: Listener) -> None:
         self._node = node
         config = uvicorn.Config(
-            create_app(node, hosts),
+            create_app(node, (listener.host, *listener.other_names), listener.origins),
             http=_Connection,
             backlog=_ACCEPTED_AT_ONCE,
             log_level="error",  # a warning is a client's bad request, and no client may fill the log

@@ -1,20 +1,23 @@
-"""A node as its API and explorer see it: what it holds, and how it is doing. Nothing here writes."""
+"""A node as its API and explorer see it: what it holds, how it is doing, and whether it takes transactions."""
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
 from zbc_apps.analysis.bookkeeper import Bookkeeper
-from zbc_apps.errors import ErrorCode, LedgerBusy, NotFound, StorageError
+from zbc_apps.errors import ErrorCode, LedgerBusy, NotFound, Refused, StorageError
 from zbc_apps.host.bets import Bet
 from zbc_apps.host.module import Module
-from zbc_apps.node.bank import DevnetBank, MinedTransfer
-from zbc_apps.node.mempool import Dropped, Waiting
+from zbc_apps.node.bank import MinedTransfer
+from zbc_apps.node.host import Host
+from zbc_apps.node.mempool import Dropped, Mempool, Waiting
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.dates import format_time
+from zbc_apps.wire.hashes import sha3
 
 Item = TypeVar("Item")
 Mined = Bet | MinedTransfer
@@ -22,14 +25,14 @@ Mined = Bet | MinedTransfer
 client_has_left = ContextVar[Callable[[], bool]]("client_has_left", default=lambda: False)
 """For the request that is being answered."""
 
-_SECONDS_UNTIL_STALE = 600
-
 
 class Node:
-    def __init__(self, module: Module, bank: DevnetBank | None = None, *, is_replica: bool = False) -> None:
-        """`bank` is that of a devnet's directory. A replica has one source of blocks, so an invalid one halts it."""
+    seconds_until_stale = 600.0
+
+    def __init__(self, module: Module, *, is_replica: bool = False) -> None:
+        """A replica has one source of blocks, so an invalid one halts it."""
         self.module = module
-        self.bank = bank
+        self.bank = module.bank if isinstance(module, Host) else None
         self.is_replica = is_replica
         self.is_stopping = False
         self.block_time = 0.0
@@ -49,7 +52,7 @@ class Node:
         return None if self.module.genesis.balances is None else self.module.read().balances(account)
 
     def waiting(self) -> dict[bytes, Waiting]:
-        """By transaction hash, oldest first. Only a devnet has any."""
+        """By transaction hash, oldest first. Only a full node has any."""
         return {}
 
     def find(self, transaction_hash: bytes) -> Mined | Waiting | Dropped | None:
@@ -65,7 +68,7 @@ class Node:
         stale = {}
         with suppress(StorageError):  # the module reports that itself
             tip = self.module.tip
-            if time.time() - tip.timestamp > _SECONDS_UNTIL_STALE + self.block_time:
+            if time.time() - tip.timestamp > self.seconds_until_stale + self.block_time:
                 stale["stale_tip"] = f"the latest block, {tip.height}, is from {format_time(tip.timestamp)}"
         return self.module.troubles() | stale
 
@@ -89,3 +92,38 @@ class Node:
         for item in items:
             self.give_way()
             yield item
+
+
+class FullNode(Node, ABC):
+    """One that takes transactions."""
+
+    def __init__(self, host: Host, mempool: Mempool, registry: Mapping[bytes, bytes]) -> None:
+        """`registry` gives the owner of each producer's key."""
+        super().__init__(host)
+        self.host, self.mempool, self.registry = host, mempool, registry
+
+    def now(self) -> int:
+        """The next block's time, which may not be before the tip's."""
+        return max(int(time.time()), self.module.tip.timestamp)
+
+    def waiting(self) -> dict[bytes, Waiting]:
+        return self.mempool.waiting()
+
+    def find(self, transaction_hash: bytes) -> Mined | Waiting | Dropped | None:
+        # It leaves the mempool after it is mined, so asking in this order cannot miss it.
+        unmined = self.mempool.find(transaction_hash)
+        return super().find(transaction_hash) or unmined
+
+    def submit(self, transaction: bytes) -> tuple[bytes, bool]:
+        """The transaction's hash, and whether it is new here."""
+        transaction_hash = sha3(transaction)
+        try:
+            return transaction_hash, self._offer(transaction)
+        except Refused:
+            if isinstance(self.find(transaction_hash), Mined | Waiting):
+                return transaction_hash, False
+            raise
+
+    @abstractmethod
+    def _offer(self, transaction: bytes) -> bool:
+        """False if the mempool already had it."""
