@@ -55,6 +55,28 @@ def bench_live() -> None:
     report("live block against 500 verifications", min(cold) / baseline, "<= 1.25", detail)
 
 
+def bench_switch() -> None:
+    """Both ledgers end on the same three blocks; one must first undo three others."""
+    genesis, ratios = workloads.genesis(), []
+    *common, first, second, third = workloads.blocks(genesis, range(1, 14))
+    loser = list(workloads.blocks(common[-1].header, range(21, 24)))
+
+    def switch(module: Module) -> None:
+        branch = module.branch(common[-1].header.height)
+        for block in (first, second, third):
+            branch.apply_block(block)
+        branch.switch()
+
+    for _ in range(7):
+        with Module(fresh(LEDGER), genesis) as forked, Module(fresh(DIRECTORY / "clear"), genesis) as straight:
+            for module, blocks in ((forked, [*common, *loser]), (straight, common)):
+                for block in blocks:
+                    module.apply_block(block, trust=True)
+            applied = seconds(lambda: [straight.apply_block(block) for block in (first, second, third)])
+            ratios.append(seconds(lambda: switch(forked)) / applied)
+    report("a switch of three blocks against applying them", median(ratios), "<= 2", f"{applied * 1000:.0f} ms")
+
+
 def bench_debts() -> None:
     """With a one-block window, a block without bets pays nothing, so its winners all become debts."""
     genesis = workloads.genesis(Rules(envelope_window=1))
@@ -115,6 +137,7 @@ SECTIONS = {
     "replay": bench_replay,
     "empty": bench_empty,
     "live": bench_live,
+    "switch": bench_switch,
     "debts": bench_debts,
     "growth": growth.bench_growth,
     "pruning": operating.bench_pruning,

@@ -13,6 +13,7 @@ Case = dict[str, Any]
 
 _NORMATIVE = ("success", "code", "error_class", "height", "root", "events", "event", "fees", "app_id")
 _NORMATIVE += ("status", "token", "stake", "winnings", "paid", "instalments", "max_stake", "paid_at_once")
+_NORMATIVE += ("transactions", "left_out")
 _POOL_TOTALS = ("balance", "owed", "debts", "open_bets", "open_stakes")
 
 

@@ -55,7 +55,7 @@ class Replica(Module):
         """At a pause, all before it is written. So is all before an error, unless that is an unfinished rival."""
         require_games(genesis.rules, *genesis.upgrades)
         self._genesis = self._ahead.genesis = genesis
-        self._previous: SealedBlock | None = None
+        self._previous: Header | None = None
         """The input's last block so far."""
         self._bulk = BulkWriter(self._writer, genesis, self._events, self.progress)
         with closing(self._bulk):
@@ -121,7 +121,7 @@ class Replica(Module):
             held.check_held(state, self._genesis, block, self._trust)
             self._bulk.mark_verified(header.height, header.proof or b"")
             self.progress.verified += 1
-        self._previous = SealedBlock.of(header)
+        self._previous = header
 
     def _is_known(self, block: Block) -> bool:
         """Held or pruned, with no signature or proof left to check."""
@@ -147,7 +147,8 @@ class Replica(Module):
 
     def _pass_pruned(self, block: Block, verdicts: Verdicts | None) -> None:
         header, genesis = block.header, self._genesis
-        parent = self._previous if self._previous and self._previous.height == header.height - 1 else None
+        previous = self._previous
+        parent = SealedBlock.of(previous) if previous and previous.height == header.height - 1 else None
         if header.height == genesis.height + 1:
             parent = SealedBlock.starting(genesis)
         if not self._is_known(block):

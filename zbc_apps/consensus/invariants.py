@@ -12,6 +12,9 @@ from zbc_apps.wire.names import Token
 def check_sums(context: Context) -> None:
     """The events, which the root covers, must account for every unit that the pools and the balances moved."""
     state, funds = context.state, context.funds
+    moved = funds.moved()
+    if not (state.events or state.pools or moved):  # an empty block, as most are
+        return
     totals = defaultdict[int, list[int]](lambda: [0] * (len(EventKind) + 1))
     for kind, _, token, amount, _ in state.events:
         totals[token][kind] += amount
@@ -21,7 +24,6 @@ def check_sums(context: Context) -> None:
             cause = f"block {state.height} does not add up, and was not written: {what} is {found}, not {right}"
             raise AppsError(f"{cause}. This is a bug, or a bank whose balance is below zero", height=state.height)
 
-    moved = funds.moved()
     for token in map(Token, sorted({*totals, *state.pools, *(moved or ())})):
         _, deposited, staked, _, _, won, paid = totals[token]
         pool, before = state.pools[token], state.pools.as_stored(token)

@@ -112,6 +112,7 @@ def apply_verdict(context: Context, transaction: bytes, bet: Candidate, verdict:
     state.add_transaction(transaction, bet.app_id, bet.sender, placed=isinstance(verdict, Ticket))
     context.funds.add(bet.sender, FEE_TOKEN, -bet.fee)
     context.fees += bet.fee
+    state.fees[bet.sender] += bet.fee
     if isinstance(verdict, Ticket):
         context.funds.add(bet.sender, bet.token, -bet.stake)
         pool.open_bet(context, OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, bet.game, bet.params or b""))

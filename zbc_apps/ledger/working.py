@@ -60,6 +60,8 @@ class BlockEffect(NamedTuple):
     """Those that it looked at."""
     lowest_debts: Mapping[Token, Lowest]
     """A root fixes every debt, so any block on top of this root may use them."""
+    fees: Mapping[Account, int]
+    """What each sender paid."""
 
 
 class Records(dict[Key, Value]):
@@ -68,6 +70,8 @@ class Records(dict[Key, Value]):
     A missing record reads as `blank()`. A record that is blank at the end is not stored, unless it was stored before
     and `keep_blank` is set.
     """
+
+    _found_any = False
 
     def __init__(self, view: View, table: Table[Any], blank: Callable[[], Value], keep_blank: bool = False) -> None:
         self._view = view
@@ -80,7 +84,11 @@ class Records(dict[Key, Value]):
         key = self._table.key(*parts) if isinstance(parts, tuple) else self._table.key(parts)
         packed = self._view.get(key)
         self._stored[parts] = key, packed
-        value = self[parts] = self._blank() if packed is None else self._table.decode(packed)
+        if packed is None:
+            value = self[parts] = self._blank()
+        else:
+            value = self[parts] = self._table.decode(packed)
+            self._found_any = True
         return value
 
     def as_stored(self, parts: Key) -> Value:
@@ -89,7 +97,7 @@ class Records(dict[Key, Value]):
         return self._blank() if packed is None else self._table.decode(packed)
 
     def collect(self, changes: ChangeSet) -> None:
-        if not any(self.values()) and self._were_all_missing():  # as in an empty block, which only looked
+        if not (self._found_any or any(self.values())) and len(self._stored) == len(self):  # as in an empty block
             return
         for parts in self.keys() - self._stored.keys():  # set without being read, so the old value is not known yet
             value = self[parts]
@@ -105,9 +113,6 @@ class Records(dict[Key, Value]):
                 new = None
             if new != old:
                 new_values[key], old_values[key] = new, old
-
-    def _were_all_missing(self) -> bool:
-        return len(self._stored) == len(self) and not any(packed for _, packed in self._stored.values())
 
 
 class WorkingState:
@@ -131,6 +136,7 @@ class WorkingState:
         self.exposures: Records[Token, Exposure | None] = Records(view, schema.EXPOSURES, lambda: None)
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
+        self.fees: dict[Account, int] = defaultdict(int)
         self._positions: dict[bytes, list[int]] = defaultdict(list)
         is_current = latest is not None and latest.lowest_debts and latest.block.root == self.before.tip.root
         self._lowest: dict[Token, Lowest] = dict(latest.lowest_debts) if latest and is_current else {}
@@ -219,4 +225,5 @@ class WorkingState:
         # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
         tip = schema.TIP.key()
         changes.new_values[tip], changes.old_values[tip] = schema.TIP.encode(self.height), self.before.view.get(tip)
-        return BlockEffect(block, proof, self.events, changes, bank_changes, dict(self.pools), self._lowest_debts())
+        pools, lowest_debts = dict(self.pools), self._lowest_debts()
+        return BlockEffect(block, proof, self.events, changes, bank_changes, pools, lowest_debts, self.fees)
