@@ -16,6 +16,7 @@ from benchmarks.measure import seconds
 from benchmarks.workloads import BETS_PER_BLOCK, chain_file, unproved_block
 from zbc_apps import Module, Rules
 from zbc_apps.node.devnet import Devnet
+from zbc_apps.node.host import Host
 from zbc_apps.node.mempool import Mempool
 from zbc_apps.tools import bet_stats, format_address, sign_bet
 
@@ -130,7 +131,7 @@ def _bench_blocks_beside_queries() -> None:
         bet_stats(bet for bet, _ in zip(node.giving_way(module.read().bets()), iter(stop.is_set, True), strict=False))
 
     stop = threading.Event()
-    with Module(LEDGER) as module, closing(Mempool(LEDGER)) as mempool:
+    with Host(LEDGER) as module, closing(Mempool(LEDGER)) as mempool:
         node = Devnet(module, mempool)
         quiet = median(produce() for _ in range(9))
         for thread in (threads := [threading.Thread(target=query) for _ in range(2)]):

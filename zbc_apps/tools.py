@@ -19,12 +19,13 @@ from zbc_apps.chain.replies import (
 )
 from zbc_apps.chain.signing import Producer, sign_bet
 from zbc_apps.chain.verify import Verified, verify_receipt
-from zbc_apps.node.transfers import sign_transfer
+from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer, sign_transfer
 from zbc_apps.wire.accounts import AccountType
 from zbc_apps.wire.address import format_address, parse_address
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 from zbc_apps.wire.dates import format_time, parse_day
 from zbc_apps.wire.signatures import Signer
+from zbc_apps.wire.vrf import proved_seed
 
 __all__ = [
     "AccountType",
@@ -39,6 +40,7 @@ __all__ = [
     "QuoteJson",
     "Signer",
     "StatsJson",
+    "Transfer",
     "Verified",
     "audit_json",
     "bet_json",
@@ -46,17 +48,20 @@ __all__ = [
     "bet_odds",
     "bet_stats",
     "chain_lines",
+    "check_transfer",
     "coverage_json",
     "fairness",
     "format_address",
     "format_amount",
     "format_time",
     "format_token",
+    "is_transfer",
     "parse_address",
     "parse_amount",
     "parse_day",
     "parse_payload",
     "pools_json",
+    "proved_seed",
     "quote_json",
     "sign_bet",
     "sign_transfer",

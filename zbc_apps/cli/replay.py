@@ -23,7 +23,7 @@ from zbc_apps.chain.replies import pools_json
 from zbc_apps.chain.source import Source
 from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
-from zbc_apps.cli.hosting import address_options, needing_the_server, until_signalled
+from zbc_apps.cli.hosting import address_options, needing_the_server, origin_option, until_signalled
 from zbc_apps.cli.nodes import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.cli.queries import pool_lines
@@ -58,6 +58,7 @@ _SMALL_FILE = 2**17
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="With --follow: serve the API and the explorer meanwhile.")
 @address_options
+@origin_option
 @options.no_limits_option
 @options.force_option
 @reporting
@@ -76,6 +77,7 @@ def replay(
     port: int | None,
     host: str,
     allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
     no_limits: bool,
     force: bool,
 ) -> Report:
@@ -111,7 +113,7 @@ def replay(
         )
         stack.enter_context(replica)
         if follow:
-            _follow(replica, chain, limits, host, port, allow_host)
+            _follow(replica, chain, limits, host, port, allow_host, allow_origin)
         else:
             replica.replay(genesis, stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
             replica.free_disk()
@@ -137,13 +139,21 @@ def replay(
     return Report(status, lines, None if follow else replica.shortfall())
 
 
-def _follow(replica: Replica, chain: str, limits: Limits, host: str, port: int | None, names: Sequence[str]) -> None:
+def _follow(
+    replica: Replica,
+    chain: str,
+    limits: Limits,
+    host: str,
+    port: int | None,
+    names: Sequence[str],
+    origins: Sequence[str],
+) -> None:
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
         if port is not None:
             with needing_the_server():
                 from zbc_apps.node.serving import serving_replica
-            url = stack.enter_context(serving_replica(replica, host, port, names, stop))
+            url = stack.enter_context(serving_replica(replica, host, port, names, stop, origins))
             banner = f"Following the chain, and serving it read-only on {url}"
             warn(banner) if wants_json() else print(banner, flush=True)
         follow_file(replica, chain, limits, stop, warn)

@@ -15,7 +15,7 @@ INVARIANTS = {
     "open_bets": "the draw queue and the open totals agree with the bets",
     "indexes": "the app id, account and instalment indexes agree with the bets",
     "window": "the envelope's window totals agree with the bets",
-    "supply": "under the built-in bank, pool + balances = opening supply + deposits - fees",
+    "supply": "pool + balances = opening supply + deposits - fees",
     "undo": "each block that a rollback may reach has its undo record",
 }
 
