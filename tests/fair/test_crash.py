@@ -5,15 +5,13 @@ from itertools import count, islice
 
 import pytest
 
-from zbc_apps.fair.crash_schemes import CHECKPOINTS, SCHEMES, point_of_99
+from zbc_apps.fair.crash_schemes import SCHEMES, point_of_99
 from zbc_apps.fair.hash_chain import Walker, earlier_hashes
 from zbc_apps.games.crash import crash_point
 from zbc_apps.games.game import hundredths
 
 NEWEST_FIRST = [each.hex() for each in islice(earlier_hashes(bytes(32), "text"), 8)]
-POINTS = [
-    hundredths(SCHEMES["stake"].result(bytes.fromhex(each), SCHEMES["stake"].salt).point) for each in NEWEST_FIRST
-]
+POINTS = [hundredths(SCHEMES["stake"].point(bytes.fromhex(each), SCHEMES["stake"].salt)) for each in NEWEST_FIRST]
 ROWS = list(zip(range(4_905_010, 0, -1), NEWEST_FIRST, POINTS, strict=False))
 
 
@@ -197,8 +195,8 @@ def test_a_real_game_stops_at_its_checkpoint(check, shared_json, name, scheme, p
 
 
 def test_every_commitment_has_a_checkpoint(check):
-    assert CHECKPOINTS.keys() == {name for name, scheme in SCHEMES.items() if scheme.commitment}
-    for name, (links, game_hash) in CHECKPOINTS.items():
+    for name in (name for name, scheme in SCHEMES.items() if scheme.commitment):
+        game_hash, links = SCHEMES[name].checkpoint
         assert check([game_hash], name, walk=True)["links_to_commitment"] == links
 
 
@@ -225,7 +223,7 @@ def test_a_gap_that_the_limit_leaves_open_accuses_nobody(check):
 
 def test_the_walk_numbers_bustabits_bare_hashes_and_so_finds_their_era(check, monkeypatch):
     hashes = [each.hex() for each in islice(earlier_hashes(bytes(32), "raw"), 4)]
-    monkeypatch.setitem(CHECKPOINTS, "bustabit", (2_279_449, hashes[-1]))
+    monkeypatch.setitem(SCHEMES, "bustabit", SCHEMES["bustabit"]._replace(checkpoint=(hashes[-1], 2_279_449)))
     games = check(hashes, "bustabit", walk=True)["games"]
     assert [game.get("game") for game in games] == [12_279_452, 12_279_451, 12_279_450, 12_279_449]
     assert [game["multiplier"] is None for game in games] == [False, False, True, True]

@@ -22,7 +22,7 @@ def games(count=30, scheme="bustabit", newest=13_000_500, salt=None, secret=b"se
     rule = SCHEMES[scheme]
     hashes = islice(earlier_hashes(secret, rule.link), count)
     salt = rule.salt if salt is None else salt
-    return [(newest - age, each.hex(), rule.result(each, salt).point) for age, each in enumerate(hashes)]
+    return [(newest - age, each.hex(), rule.point(each, salt)) for age, each in enumerate(hashes)]
 
 
 MANY = games(3000)
@@ -33,11 +33,11 @@ ANCHOR = "--anchor", f"{MANY[0][0]}:{MANY[0][1]}"
 
 @pytest.fixture
 def check(ask, tmp_path):
-    def run(content, *flags, scheme="bustabit", status=0):
+    def run(content, *flags, scheme="bustabit", status=0, walk=False):
         if isinstance(content, list):
             content = "\n".join(content)
         (tmp_path / "history").write_bytes(content.encode() if isinstance(content, str) else content)
-        return ask("fair", "crash", tmp_path / "history", "--scheme", scheme, *QUICK, *flags, status=status)
+        return ask("fair", "crash", tmp_path / "history", "--scheme", scheme, *QUICK[walk:], *flags, status=status)
 
     return run
 
@@ -349,6 +349,45 @@ def test_game_numbers_choose_the_era(check):
     assert check(plain(games(20, newest=5000)))["agree"] == 20
     unsalted, salted = (games(20, "bcgame", 2_561_912, salt) for salt in ("", None))
     assert check(plain(salted[:10] + unsalted[10:]), scheme="bcgame")["agree"] == 20
+
+
+def unnumbered(rows, counted=False):
+    """Oldest first. A column that only counts the rows gives no game number either."""
+    lines = [f"{at if counted else ''},{key},{point / 100:.2f}" for at, (_, key, point) in enumerate(rows[::-1], 1)]
+    return ["id,hash,bust", *lines]
+
+
+@pytest.mark.parametrize("counted", [False, True])
+@pytest.mark.parametrize("lucky", [None, 38])
+def test_bustabits_earlier_era_is_not_called_false_for_want_of_game_numbers(check, monkeypatch, counted, lucky):
+    rows = games(40, newest=12_279_480)
+    rows[30:] = [(number, key, point + (at != lucky)) for at, (number, key, point) in enumerate(rows[30:], 30)]
+    assert check(unnumbered(rows, counted), status=2)["false"] == []
+    monkeypatch.setitem(SCHEMES, "bustabit", SCHEMES["bustabit"]._replace(checkpoint=(rows[-1][1], 2_279_441)))
+    report = check(unnumbered(rows, counted), walk=True)
+    assert (report["agree"], report["unchecked"], report["games"][0]["game"]) == (30, 10, 12_279_441)
+    rows[29] = (*rows[29][:2], rows[29][2] + 1)
+    assert "(game 12279451) shows" in check(unnumbered(rows, counted), walk=True, status=10)["error"]
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_lone_game_of_an_unknown_era_is_not_called_false(check, counted):
+    assert check(unnumbered([(*GAMES[0][:2], 77_777)], counted), status=2)["false"] == []
+
+
+@pytest.mark.parametrize("other", [slice(0, 5), slice(35, 40)])
+def test_bcgames_other_salts_are_not_called_false_for_want_of_game_numbers(check, other):
+    rows = games(40, "bcgame")
+    rows[other] = games(40, "bcgame", salt="" if other.start else BCGAME_LATER_SALTS[0])[other]
+    random.Random(0).shuffle(rows)
+    report = check(unnumbered(rows), scheme="bcgame", status=2)
+    assert (report["false"], "--anchor" in report["error"]) == ([], True)
+
+
+@pytest.mark.parametrize(("scheme", "at"), [("bustabit", 0), ("bustabit", 5), ("bcgame", 5), ("stake", 9)])
+def test_a_false_result_that_no_other_era_explains_needs_no_game_number(check, scheme, at):
+    rows = [(number, key, point + (age == at)) for age, (number, key, point) in enumerate(games(10, scheme))]
+    assert [each["line"] for each in check(unnumbered(rows), scheme=scheme, status=10)["false"]] == [11 - at]
 
 
 def test_a_salt_that_changes_midway_is_a_doubt(check):

@@ -1,7 +1,9 @@
 """`fair`: other casinos' crash, Plinko and Andar Bahar results."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import click
 
@@ -14,10 +16,12 @@ from zbc_apps.cli.output import Report, labelled, progress, reporting, table
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair import crash_file
 from zbc_apps.fair import plinko as drops
+from zbc_apps.fair.columns import Named
 from zbc_apps.fair.crash import Question, check_crash
-from zbc_apps.fair.crash_schemes import SCHEMES, find_scheme
-from zbc_apps.fair.hash_chain import LINKS, MOST_LINKS, Link, Walker, write_new_chain
+from zbc_apps.fair.crash_schemes import LINKS, SCHEMES, Link, find_scheme
+from zbc_apps.fair.hash_chain import MOST_LINKS, Walker, write_new_chain
 from zbc_apps.fair.seeds import Seed, committed_seed, deal, spellings, tidy_hash_text
+from zbc_apps.fair.verdict import Verdict
 from zbc_apps.games.andar_bahar import BETS
 from zbc_apps.games.game import hundredths
 from zbc_apps.wire.text import tidy
@@ -39,9 +43,7 @@ def _column_option(roles: Iterable[str]) -> Callable[[Callable[..., None]], Call
 
 
 _all_option = click.option("--all", "show_all", is_flag=True, help="Print every row, even of a long file.")
-_commitment_option = click.option(
-    "--commitment", type=options.HASH, help="The server seed's hash, shown before you bet."
-)
+_commitment_option = click.option("--commitment", type=options.HASH, help="The server seed's hash, shown before play.")
 
 
 @click.group()
@@ -59,7 +61,7 @@ def fair() -> None:
     multiple=True,
     help="A later game's number and hash, from which the earlier games' hashes follow.",
 )
-@click.option("--salt", metavar="TEXT", help="By default the scheme's own; '' for BC.Game's unsalted games.")
+@click.option("--salt", type=tidy_hash_text, metavar="TEXT", help="By default the scheme's own; '' for unsalted games.")
 @_column_option(crash_file.HEADINGS)
 @click.option(
     "--walk/--no-walk",
@@ -72,29 +74,18 @@ def fair() -> None:
 )
 @_all_option
 @reporting
-def crash(
-    file: str,
-    scheme: str,
-    anchors: Sequence[crash_file.Game],
-    salt: str | None,
-    named: Mapping[str, str],
-    walk: bool | None,
-    commitment: bytes | None,
-    max_links: int,
-    show_all: bool,
-) -> Report:
+def crash(file: str, scheme: str, named: Named, max_links: int, show_all: bool, **asked: Any) -> Report:
     """Check the crash games in FILE (`-` for standard input): copied text, CSV, JSON or .xlsx, in any order.
 
     It takes bare hashes. With a later game's hash, it also takes game numbers and results, or Stake's archive of bets.
     """
-    name, salt = find_scheme(scheme), None if salt is None else tidy_hash_text(salt)
-    with located(_file_name(file)):
+    name = find_scheme(scheme)
+    with _naming(file):
         found = crash_file.read_crash_file(read_rows(file), named)
         with progress("Following the chain", None) as advance:
-            check = check_crash(found, Question(name, salt, anchors, commitment, walk, Walker(max_links, advance)))
-    summary: Json = {"scheme": name, "skipped_lines": found.titles} | check.to_json()
-    lines = _row_lines(summary["games"], ("line", "game", "hash", "multiplier", "recorded"), ">><>>", show_all)
-    return Report(summary, [*lines, *_verdict_lines(summary)], check.verdict.failure())
+            verdict = check_crash(found, Question(name, walker=Walker(max_links, advance), **asked))
+    rows = _row_lines(verdict.details["games"], ("line", "game", "hash", "multiplier", "recorded"), ">><>>", show_all)
+    return _verdict_report(verdict, rows)
 
 
 @fair.command("new-chain")
@@ -112,11 +103,8 @@ def new_chain(file: str, games: int, link: Link, force: bool) -> Report:
         raise InputError("the chain is secret, so it goes to a file, and not to standard output")
     with writing(file, Output.SECRET, force=force) as out, progress("Hashing", games) as advance:
         commitment = write_new_chain(out, games, link, advance).hex()
-    lines = [
-        f"Commitment {commitment}",
-        f"Wrote {games:,} games to {file}. Play from the last line up; keep the rest secret.",
-    ]
-    return Report({"commitment": commitment, "games": games, "link": link}, lines)
+    advice = f"Wrote {games:,} games to {file}. Play from the last line up; keep the rest secret."
+    return Report({"commitment": commitment, "games": games, "link": link}, [f"Commitment {commitment}", advice])
 
 
 @fair.command()
@@ -136,49 +124,40 @@ def new_chain(file: str, games: int, link: Link, force: bool) -> Report:
 @_column_option(drops.HEADINGS)
 @_all_option
 @reporting
-def plinko(
-    file: str | None,
-    scheme: str | None,
-    server_seed: str | None,
-    client_seed: str | None,
-    commitment: bytes | None,
-    nonce: str | None,
-    rows: int | None,
-    risk: str | None,
-    seeds: str | None,
-    named: Mapping[str, str],
-    show_all: bool,
-) -> Report:
+def plinko(file: str | None, scheme: str | None, seeds: str | None, named: Named, show_all: bool, **bet: Any) -> Report:
     """Recompute a Plinko drop or a range of them; or check a FILE of bets (`-` for standard input).
 
     With a file, the other options stand in for columns that it lacks.
     """
-    name = scheme or drops.DEFAULT_SCHEME
-    if risk is not None:
-        drops.check_risk(risk, name)
-    if file is not None:
-        if nonce is not None:
-            raise InputError("a file of bets has its own nonces, so it takes no --nonce")
-        cells = {"server-seed": server_seed, "client-seed": client_seed and tidy(client_seed)}
-        cells |= {
-            "rows": None if rows is None else str(rows),
-            "risk": risk,
-            "commitment": commitment.hex() if commitment else None,
-        }
-        given = {role: cell for role, cell in cells.items() if cell is not None}
-        return _plinko_file(file, seeds, scheme, named, given, show_all)
-    if server_seed is None or client_seed is None or nonce is None or rows is None:
-        raise InputError("give a file of bets, or all of --server-seed, --client-seed, --nonce, --rows and --risk")
-    is_priced = bool(drops.PLINKO_SCHEMES[name].risks)
+    if bet["risk"] is not None:
+        drops.check_risk(bet["risk"], scheme or drops.DEFAULT_SCHEME)
+    if file is None:
+        if None in (bet[key] for key in ("server_seed", "client_seed", "nonce", "rows")):
+            raise InputError("give a file of bets, or all of --server-seed, --client-seed, --nonce, --rows and --risk")
+        return _drops_report(scheme or drops.DEFAULT_SCHEME, **bet)
+    if bet["nonce"] is not None:
+        raise InputError("a file of bets has its own nonces, so it takes no --nonce")
+    bet |= {key: read(bet[key]) for key, read in (("client_seed", tidy), ("commitment", bytes.hex)) if bet[key]}
+    given, texts = {key.replace("_", "-"): str(cell) for key, cell in bet.items() if cell is not None}, set[str]()
+    if seeds is not None:
+        with _naming(seeds):
+            list(read_rows(seeds, every_text=texts))
+    with _naming(file):
+        verdict = drops.check_plinko(list(read_rows(file, "bet|drop", texts)), texts, scheme, named, given)
+    rows = _row_lines(verdict.details["drops"], ("line", *drops.Drop._fields), ">><>>", show_all)
+    return _verdict_report(verdict, [*rows, f"Scheme: {verdict.details['scheme']}."])
+
+
+def _drops_report(
+    scheme: str, server_seed: str, client_seed: str, commitment: bytes | None, nonce: str, rows: int, risk: str | None
+) -> Report:
+    is_priced = bool(drops.PLINKO_SCHEMES[scheme].risks)
     if risk is None and is_priced:
         raise InputError("the multiplier depends on the risk, so give --risk")
-    seed = drops.seed_for(name, server_seed, commitment)
+    seed = drops.seed_for(scheme, server_seed, commitment)
     summary, lines = _seed_report(seed, server_seed, commitment, client_seed)
-    found = [drops.drop(seed.text, tidy(client_seed), each, rows, risk, name).to_json() for each in _nonces(nonce)]
-    summary |= {"scheme": name, "drops": found}
-    lines.insert(
-        0, f"Scheme {name}. Other operators draw differently; --scheme takes {', '.join(drops.PLINKO_SCHEMES)}."
-    )
+    found = [drops.drop(seed.text, tidy(client_seed), each, rows, risk, scheme).to_json() for each in _nonces(nonce)]
+    title = f"Scheme {scheme}. Other operators draw differently; --scheme takes {', '.join(drops.PLINKO_SCHEMES)}."
     if len(found) == 1:
         summary |= found[0]
         lines += ["", *draw_path(found[0]["path"])]
@@ -187,29 +166,13 @@ def plinko(
         lines.append("Not checked: the multiplier, as this operator's own vary with the stake.")
     elif risk and risk.strip().lower() == "expert":
         lines.append("The expert tables come from one source only.")
-    return Report(summary, lines)
-
-
-def _plinko_file(
-    file: str, seeds: str | None, scheme: str | None, named: Mapping[str, str], given: Mapping[str, str], show_all: bool
-) -> Report:
-    texts = set[str]()
-    if seeds is not None:
-        with located(_file_name(seeds)):
-            list(read_rows(seeds, every_text=texts))
-    with located(_file_name(file)):
-        check = drops.check_plinko(list(read_rows(file, "bet|drop", texts)), texts, scheme, named, given)
-    summary = check.to_json()
-    lines = _row_lines(summary["drops"], ("line", *drops.Drop._fields), ">><>>", show_all)
-    return Report(summary, [*lines, f"Scheme: {check.scheme}.", *_verdict_lines(summary)], check.verdict.failure())
+    return Report(summary | {"scheme": scheme, "drops": found}, [title, *lines])
 
 
 def _nonces(text: str) -> range:
     parts = re.fullmatch(r"([0-9]{1,20})(?:(?:-|\.\.|:)([0-9]{1,20}))?", text.strip())
     if parts is None or not 0 <= int(parts[2] or parts[1]) - int(parts[1]) < _MOST_NONCES:
-        raise InputError(
-            f"--nonce takes a number, or a range such as 1-50 of at most {_MOST_NONCES:,}; not {quoted(text)}"
-        )
+        raise InputError(f"--nonce takes a number or a range, like 1-50, of up to {_MOST_NONCES:,}; not {quoted(text)}")
     return range(int(parts[1]), int(parts[2] or parts[1]) + 1)
 
 
@@ -249,9 +212,7 @@ def andar_bahar(server_seed: str, client_seed: str, commitment: bytes | None, no
     summary, lines = _seed_report(secret, server_seed, commitment, client_seed)
     joker, race, played = deal(secret.text, tidy(client_seed), nonce)
     payouts = {bet: hundredths(played.multiplier(bet)) for bet in BETS}
-    note = (
-        "The random stream is Betkyo's, but how a draw picks a card is not published: these may not be Betkyo's deals."
-    )
+    note = "The stream is Betkyo's, but how a draw picks a card is not published: these may not be Betkyo's deals."
     summary |= {"boosts": played.boosts, "joker": joker, "race": race, "cards": played.cards, "winner": played.winner}
     rows = labelled(
         ("Boosts", played.boost_text),
@@ -293,14 +254,18 @@ def _row_lines(rows: Sequence[Json], keys: Sequence[str], align: str, show_all: 
     return [*table([[*map(str.title, keys), ""], *cells], align + "<"), ""]
 
 
+def _verdict_report(verdict: Verdict, above: Iterable[str]) -> Report:
+    summary = verdict.to_json()
+    return Report(summary, [*above, *_verdict_lines(summary)], verdict.failure())
+
+
 def _verdict_lines(verdict: Json) -> Iterator[str]:
     if len(verdict["columns"]) > 1:
         taken = (f"{name} as the {role.replace('-', ' ')}" for role, name in verdict["columns"].items())
         yield f"Columns taken: {'; '.join(taken)}."
     yield "Results: {agree:,} agree, {differ:,} differ, and {unchecked:,} were not checked.".format(**verdict)
-    findings = [f"False: {each['text']}" for each in verdict["false"]] + [
-        f"In doubt: {each}" for each in verdict["doubts"]
-    ]
+    findings = [f"False: {each['text']}" for each in verdict["false"]]
+    findings += [f"In doubt: {each}" for each in verdict["doubts"]]
     if len(findings) > 1:  # one alone is the error
         yield from (f"{each.rstrip('.')}." for each in findings[:_MOST_ROWS_SHOWN])
     if len(findings) > _MOST_ROWS_SHOWN:
@@ -309,5 +274,5 @@ def _verdict_lines(verdict: Json) -> Iterator[str]:
         yield from (f"{label}: {each}." for each in verdict[key])
 
 
-def _file_name(path: str) -> str:
-    return "standard input" if path == "-" else path
+def _naming(path: str) -> AbstractContextManager[None]:
+    return located("standard input" if path == "-" else path)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal
 from functools import cached_property, lru_cache
 
@@ -31,14 +32,11 @@ _LINES_ABOVE_HEADINGS = 100
 _MOST_COLUMNS_LISTED = 30
 
 
+@dataclass(eq=False)
 class Column:
-    def __init__(self, index: int, heading: str, rows: Sequence[Row]) -> None:
-        self.index = index
-        self.heading = heading
-        self._rows = rows
-
-    def __str__(self) -> str:
-        return self.heading or f"column {self.index + 1}"
+    index: int
+    heading: str
+    rows: Sequence[Row]
 
     @property
     def as_typed(self) -> str:
@@ -48,7 +46,10 @@ class Column:
     @cached_property
     def cells(self) -> list[str]:
         """Those that are not blank."""
-        return [cell for row in self._rows if (cell := row.cells[self.index]) and not is_blank(cell)]
+        return [cell for row in self.rows if (cell := row.cells[self.index]) and not is_blank(cell)]
+
+    def is_called(self, name: str) -> bool:
+        return str(self.index + 1) == name or "" != _letters(self.heading) == _letters(name)
 
     def mostly(self, test: Callable[[str], object]) -> bool:
         return 2 * sum(bool(test(cell)) for cell in self.cells) > len(self.cells)
@@ -65,8 +66,10 @@ class Table:
         self.width = max(Counter(len(row.cells) for row in self.rows[::-1]).most_common(1), default=(0, 0))[0]
         self.header = self._find_header()
         headings = self.header.cells if self.header else [""] * self.width
-        self.other_games = self._drop_other_games(headings, game)
         body = [row for row in self.rows if len(row.cells) == self.width and not self.is_above(row)]
+        others = _lines_of_other_games(body, headings, game)
+        self.other_games = len(others)
+        self.rows, body = ([row for row in rows if row.line not in others] for rows in (self.rows, body))
         if not body:
             raise InputError("it has no rows to check")
         self.columns = [Column(index, heading, body) for index, heading in enumerate(headings)]
@@ -100,6 +103,10 @@ class Table:
         """By role. A row of another width has none, as its cells may have shifted."""
         return {role: row.cells[each.index] for role, each in self.taken.items() if len(row.cells) == self.width}
 
+    def names(self) -> dict[str, str]:
+        """What was taken for each role."""
+        return {role: each.heading or f"column {each.index + 1}" for role, each in self.taken.items()}
+
     def ask(self, *roles: str) -> InputError:
         options = " ".join(f"--column {role}=NAME" for role in roles)
         return InputError(f"no heading is known for the {' or the '.join(roles)}; give {options}. {self._listing()}")
@@ -116,36 +123,29 @@ class Table:
         best = max(self.rows[:_LINES_ABOVE_HEADINGS], key=known_in, default=None)
         return best if best and known_in(best) else None
 
-    def _drop_other_games(self, headings: Sequence[str], game: str) -> int:
-        """Stake's archive mixes all games. Gives how many rows went."""
-        at = next((at for at, heading in enumerate(headings) if is_headed(heading, "gamename")), None)
-        if at is None:
-            return 0
-        names = {
-            row.line: row.cells[at] for row in self.rows if len(row.cells) == self.width and not self.is_above(row)
-        }
-        others = {line for line, name in names.items() if name and game not in name.lower()}
-        if others and len(others) == len(names):
-            raise InputError(f"none of its rows has the {headings[at]} {game}")
-        self.rows = [row for row in self.rows if row.line not in others]
-        return len(others)
-
     def _named_column(self, role: str) -> list[Column]:
         name = self._named[role]
-        found = [each for each in self.columns if each.heading == name] or [
-            each
-            for each in self.columns
-            if str(each.index + 1) == name or "" != _letters(each.heading) == _letters(name)
-        ]
+        found = [each for each in self.columns if each.heading == name]
+        found += [each for each in self.columns if each.is_called(name)]
         if not found and name != "none":
             raise InputError(f"--column {role}: there is no column {quoted(name)}. {self._listing()}")
         return found[:1]
 
     def _listing(self) -> str:
-        shown = (
-            f"{each.as_typed} ({quoted(each.cells[-1])})" for each in self.columns[:_MOST_COLUMNS_LISTED] if each.cells
-        )
+        listed = self.columns[:_MOST_COLUMNS_LISTED]
+        shown = (f"{each.as_typed} ({quoted(each.cells[-1])})" for each in listed if each.cells)
         return f"The columns, each with its last cell, are {', '.join(shown)}"
+
+
+def _lines_of_other_games(body: Sequence[Row], headings: Sequence[str], game: str) -> set[int]:
+    """Stake's archive mixes all games."""
+    at = next((at for at, heading in enumerate(headings) if is_headed(heading, "gamename")), None)
+    if at is None:
+        return set()
+    others = {row.line for row in body if row.cells[at] and game not in row.cells[at].lower()}
+    if others and len(others) == len(body):
+        raise InputError(f"none of its rows has the {headings[at]} {game}")
+    return others
 
 
 def is_headed(heading: str, pattern: str) -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from zbc_apps.chain.tables import Row
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.fair.columns import Column, Named, Readings, Table, hash_in, is_blank, is_total, readings, whole_number
+from zbc_apps.fair.columns import Named, Readings, Table, hash_in, is_blank, is_total, readings, shows, whole_number
+from zbc_apps.fair.crash_schemes import REAL_NUMBERS
 
 HEADINGS = {
     "hash": ("(game|round)hash", "hash(es|value)?", "(game|round|server)?seed"),
@@ -26,8 +27,6 @@ _LABEL = re.compile(r"^\D{0,30}\b(salt|commitment|terminating|client seed|block)
 _MULTIPLIER_MARK = re.compile(r"[x\u00d7]|[.,]\d\d$", re.IGNORECASE)
 _LARGEST_GAME_NUMBER = 10**9
 """Anything larger is a time or a database's id."""
-_NUMBERS_OF_ERAS = range(10**6, 10**8)
-"""Those that decide a chain or a salt."""
 
 
 class _Ambiguous(InputError):
@@ -58,6 +57,18 @@ class Game(NamedTuple):
         place = "the anchor" if self.line == ANCHOR_LINE else f"line {self.line}"
         return place if self.number is None else f"{place} (game {self.number})"
 
+    @property
+    def shown(self) -> str | None:
+        if self.bet:
+            return f"a bet at {self.bet.target:.2f} as {'cashed out' if self.bet.is_won else 'busted'}"
+        return f"{self.recorded[0]:.2f}" if self.recorded else None
+
+    def agrees_with(self, point: int) -> bool | None:
+        """None if it shows nothing. A point is truncated, so a target within its last hundredth may go either way."""
+        if self.bet:
+            return point >= int(100 * self.bet.target) if self.bet.is_won else point < 100 * self.bet.target
+        return shows(self.recorded, point) if self.recorded else None
+
 
 class CrashFile(NamedTuple):
     games: list[Game]
@@ -80,7 +91,7 @@ def read_anchor(text: str) -> Game:
 def read_crash_file(rows: Iterable[Row], named: Named) -> CrashFile:
     table = Table(rows, "crash", HEADINGS, named)
     unnamed = _take_columns(table) - named.keys()
-    scales = _scales(table.taken.get("result"))
+    scales = _scales(table.taken["result"].cells if "result" in table.taken else [])
     games, titles, unread = [], [], []
     for row in table.rows:
         if _is_remark(row) or (table.is_above(row) and not any(map(hash_in, row.cells))):
@@ -101,7 +112,7 @@ def read_crash_file(rows: Iterable[Row], named: Named) -> CrashFile:
             titles.append(row.line)
     if not games:
         raise InputError(unreadable[0] if unreadable else "it has no game hash (64 hex digits), and no numbered result")
-    columns = {role: str(column) for role, column in table.taken.items()}
+    columns = table.names()
     if 100 in scales:
         columns["result"] += " (in hundredths)"
     return CrashFile(games, columns, sorted(filter(None, titles)), unreadable, table.other_games)
@@ -125,13 +136,9 @@ def _is_a_game_number(cell: str) -> bool:
     return (number := whole_number(cell)) is not None and number < _LARGEST_GAME_NUMBER
 
 
-def _scales(column: Column | None) -> tuple[int, ...]:
+def _scales(results: Iterable[str]) -> tuple[int, ...]:
     """What a result may be divided by. Real ones are almost always under 100, and seldom whole."""
-    numbers = (
-        [None if "x" in cell.lower() else whole_number(cell) for cell in column.cells if readings(cell)]
-        if column
-        else []
-    )
+    numbers = [None if "x" in cell.lower() else whole_number(cell) for cell in results if readings(cell)]
     if None in numbers or 2 * sum(number >= 100 for number in filter(None, numbers)) <= len(numbers):
         return (1,)
     return (100,) if len(numbers) > 2 else (100, 1)
@@ -140,18 +147,17 @@ def _scales(column: Column | None) -> tuple[int, ...]:
 def _is_remark(row: Row) -> bool:
     """A comment, a row of totals, or a title that quotes some other hash."""
     text = " ".join(cells := list(filter(None, row.cells)))
-    return bool(
-        _COMMENT.match(text) or is_total(row.cells) or ((row.is_spaced or len(cells) <= 2) and _LABEL.search(text))
-    )
+    is_label = (row.is_spaced or len(cells) <= 2) and _LABEL.search(text)
+    return bool(is_label or _COMMENT.match(text) or is_total(row.cells))
 
 
 def _looks_like_a_game(row: Row, table: Table) -> bool:
     """So that a first or last row that cannot be read is not taken for a title. `Page 1 of 3` is one."""
-    figures = sum(bool(readings(cell)) for cell in row.cells)
-    has_figures = (
-        2 * figures > len(row.cells) > 1 if row.is_spaced else any(map(readings, table.cells_of(row).values()))
-    )
-    return has_figures or bool(_NEARLY_A_HASH.search(" ".join(row.cells)))
+    if _NEARLY_A_HASH.search(" ".join(row.cells)):
+        return True
+    if row.is_spaced:
+        return 2 * sum(bool(readings(cell)) for cell in row.cells) > len(row.cells) > 1
+    return any(map(readings, table.cells_of(row).values()))
 
 
 def _read_game(row: Row, cells: Mapping[str, str], unnamed: set[str], scales: tuple[int, ...]) -> Game:
@@ -161,14 +167,11 @@ def _read_game(row: Row, cells: Mapping[str, str], unnamed: set[str], scales: tu
         hashes = {at: cell for at, cell in enumerate(row.cells, 1) if _NEARLY_A_HASH.search(cell)}
         cells["hash"] = _only("hash", {at: cell for at, cell in hashes.items() if hash_in(cell)} or hashes)[1]
     if "result" in unnamed:
-        column, cells["result"] = _only(
-            "result", {at: cell for at, cell in enumerate(row.cells, 1) if _is_a_multiplier(cell)}
-        )
-    if (
-        "game" in unnamed
-        and len(found := [cell for cell in row.cells if (whole_number(cell) or 0) in _NUMBERS_OF_ERAS]) == 1
-    ):
-        cells["game"] = found[0]
+        multipliers = {at: cell for at, cell in enumerate(row.cells, 1) if _is_a_multiplier(cell)}
+        column, cells["result"] = _only("result", multipliers)
+    if "game" in unnamed:
+        numbers = [cell for cell in row.cells if (whole_number(cell) or 0) in REAL_NUMBERS]
+        cells |= {"game": numbers[0]} if len(numbers) == 1 else {}
     hashed, shown = cells.get("hash", ""), cells.get("result", "")
     game_hash, number = hash_in(hashed), whole_number(cells.get("game", ""))
     if hashed and game_hash is None and not re.search(r"\.\.\.|\u2026", hashed):  # a page may show it shortened

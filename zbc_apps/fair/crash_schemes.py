@@ -9,18 +9,23 @@ import re
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from zbc_apps.analysis.odds import Odds
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.fair.hash_chain import Link
 from zbc_apps.fair.seeds import encode_text
 from zbc_apps.games.game import Chance, hundredths
+
+Link = Literal["text", "raw"]
+"""Whether a link hashes the 64 lower-case hex digits or the 32 bytes."""
+LINKS: tuple[Link, ...] = ("text", "raw")
 
 _E = 2.0**52
 _NINE_DIGITS = Context(prec=9, rounding=ROUND_HALF_UP)
 _BLOCK_339300 = "000000000000000007a9a31ff7f07463d91af6b5454241d5faf282e5e0fe1b3a"
 
+REAL_NUMBERS = range(10**6, 10**8)
+"""Those that can decide a chain or a salt. Smaller ones may only count rows."""
 BUSTABIT_MIDDLE_ERA = range(10_000_001, 12_279_451)
 """These games are on today's chain. Those before them are `bustabit-v2`'s."""
 _BCGAME_SALTED = range(2_561_903, 5_282_961)
@@ -33,30 +38,20 @@ BCGAME_LATER_SALTS = (
 """In order of use, and all unconfirmed. It is not known at which game the second began."""
 _BCGAME_LAST_SALT_FROM = 9_614_372
 
-CHECKPOINTS = {
-    "bustabit-v1": (3_700_000, "57941303fe75144f4b40bd4f300cd6b23a84708b740c948e02244ca919ddf20a"),
-    "bustabit-v2": (8_100_000, "b88e971826215ca01744852dea35bab47eb2a906dac3b0b26a653216b5b86b7f"),
-    "bustabit": (3_300_000, "5a57c87e0f0286858d239c5e84558d0f1c5db2cf575406116fa6a1f0e5a4f857"),
-    "stake": (2_000_000, "41046cbc2e40490432b6bd9bc164891defd26933f0552b402225a16aca783591"),
-    "gamdom": (6_750_000, "41198cafc9105dea41f08eb3568b353c2ca8da71e564820f7fb66062d0b7a0c3"),
-}
-"""A past game's hash, and how many links lead from it to the scheme's commitment. A walk can stop there."""
 
-
-class Result(NamedTuple):
-    point: int | None
-    caveat: str | None = None
-    """Why there is no point, where there is none."""
-    needs_salt: bool = False
+class NoPoint(Exception):
+    """Why a game's result cannot be recomputed."""
 
 
 class Scheme(NamedTuple):
     link: Link | None = None
     """None if the operator does not say."""
-    result: Callable[[bytes, str], Result] | None = None
+    point: Callable[[bytes, str], int] | None = None
     """From the hash and the salt. None if too little is published."""
     salt: str = ""
     commitment: str | None = None
+    checkpoint: tuple[str, int] = ("", 0)
+    """A past game's hash, and how many links lead from it to the commitment. A walk can stop there."""
     reach: Callable[[int], Fraction] | None = None
     """The chance of reaching a target above 100."""
 
@@ -77,36 +72,36 @@ def _first_52_bits(digest: bytes) -> int:
     return int.from_bytes(digest[:7]) >> 4
 
 
-def _bcgame(game_hash: bytes, salt: str) -> Result:
+def _bcgame(game_hash: bytes, salt: str) -> int:
     digest = _keyed_by_salt(game_hash, salt) if salt else game_hash
     x = float(_NINE_DIGITS.create_decimal(_first_52_bits(digest) / _E))
     if x == 1:
-        return Result(None, "BC.Game's rounding makes X exactly 1, where its formula has no value")
-    return Result(max(100, math.floor(99 / (1 - x))))
+        raise NoPoint("BC.Game's rounding makes X exactly 1, where its formula has no value")
+    return max(100, math.floor(99 / (1 - x)))
 
 
-def _bustabit(game_hash: bytes, salt: str) -> Result:
-    return Result(point_of_99(_first_52_bits(_keyed_by_salt(game_hash, salt))))
+def _bustabit(game_hash: bytes, salt: str) -> int:
+    return point_of_99(_first_52_bits(_keyed_by_salt(game_hash, salt)))
 
 
-def _bustabit_v1(game_hash: bytes, salt: str) -> Result:
+def _bustabit_v1(game_hash: bytes, salt: str) -> int:
     digest = _keyed_by_hash(game_hash, salt)
     r = _first_52_bits(digest)
-    return Result(0 if int.from_bytes(digest) % 101 == 0 else math.floor((100 * _E - r) / (_E - r)))
+    return 0 if int.from_bytes(digest) % 101 == 0 else math.floor((100 * _E - r) / (_E - r))
 
 
-def _stake(game_hash: bytes, salt: str) -> Result:
+def _stake(game_hash: bytes, salt: str) -> int:
     n = int.from_bytes(_keyed_by_hash(game_hash, salt)[:4])
     # Truncated as the digits are shown: multiplying the double by 100 could lose a hundredth.
-    return Result(int(Decimal(repr(max(1.0, 2**32 / (n + 1) * 0.99))) * 100))
+    return int(Decimal(repr(max(1.0, 2**32 / (n + 1) * 0.99))) * 100)
 
 
-def _gamdom(game_hash: bytes, salt: str) -> Result:
+def _gamdom(game_hash: bytes, salt: str) -> int:
     digest = _keyed_by_hash(game_hash, salt)
     if int.from_bytes(digest) % 100 == 0:
-        return Result(100)
+        return 100
     r = _first_52_bits(digest)
-    return Result(math.floor(100 * (_E - r / 50) / (_E - r)))
+    return math.floor(100 * (_E - r / 50) / (_E - r))
 
 
 def _reach_99(target: int) -> Fraction:
@@ -115,13 +110,14 @@ def _reach_99(target: int) -> Fraction:
 
 SCHEMES = {
     "bcgame": Scheme(
-        "text", _bcgame, "0000000000000000000e3a66df611d6935b30632f352e4934c21059696117f28", None, _reach_99
+        "text", _bcgame, "0000000000000000000e3a66df611d6935b30632f352e4934c21059696117f28", reach=_reach_99
     ),
     "bustabit-v1": Scheme(
         "text",
         _bustabit_v1,
         _BLOCK_339300,
         "c1cfa8e28fc38999eaa888487e443bad50a65e0b710f649affa6718cfbfada4d",
+        ("57941303fe75144f4b40bd4f300cd6b23a84708b740c948e02244ca919ddf20a", 3_700_000),
         lambda target: Fraction(100, 101) * Fraction(99, target - 1),
     ),
     "bustabit-v2": Scheme(
@@ -129,6 +125,7 @@ SCHEMES = {
         _bustabit,
         "0000000000000000004d6ec16dafe9d8370958664c1dc422f452892264c59526",
         "86728f5fc3bd99db94d3cdaf105d67788194e9701bf95d049ad0e1ee3d004277",
+        ("b88e971826215ca01744852dea35bab47eb2a906dac3b0b26a653216b5b86b7f", 8_100_000),
         _reach_99,
     ),
     "bustabit": Scheme(
@@ -136,6 +133,7 @@ SCHEMES = {
         _bustabit,
         "00000000000000000001e08b7fd44f95e3e950ac65650a8031a6d5e1750e34be",
         "567a98370fb7545137ddb53687723cf0b8a1f5e93b1f76f4a1da29416930fa59",
+        ("5a57c87e0f0286858d239c5e84558d0f1c5db2cf575406116fa6a1f0e5a4f857", 3_300_000),
         _reach_99,
     ),
     "stake": Scheme(
@@ -143,6 +141,7 @@ SCHEMES = {
         _stake,
         "0000000000000000001b34dc6a1e86083f95500b096231436e9b25cbdd0075c4",
         "78a9757d3be42b74a3f70239078ad9317125fe9ee630d5bdada46de963e56752",
+        ("41046cbc2e40490432b6bd9bc164891defd26933f0552b402225a16aca783591", 2_000_000),
         _reach_99,
     ),
     "gamdom": Scheme(
@@ -150,6 +149,7 @@ SCHEMES = {
         _gamdom,
         _BLOCK_339300,
         "1d75b6cfadffdfc7dea5b7ed2c463c909571430c8f08fd3d0042b66661a8e4fc",
+        ("41198cafc9105dea41f08eb3568b353c2ca8da71e564820f7fb66062d0b7a0c3", 6_750_000),
         lambda target: Fraction(99, 100) * Fraction(98, target - 2),
     ),
     "thrill": Scheme(reach=lambda target: Fraction(100, 101) * Fraction(100, target)),
@@ -195,17 +195,17 @@ def salt_of(scheme: str, number: int | None) -> str | None:
     return BCGAME_LATER_SALTS[-1] if number >= _BCGAME_LAST_SALT_FROM else None
 
 
-def result_of(game_hash: bytes, number: int | None, name: str, salt: str | None) -> Result:
+def point_of(game_hash: bytes, number: int | None, name: str, salt: str | None) -> int:
     scheme = SCHEMES[name]
-    if scheme.result is None:
-        return Result(None, f"too little is published to recompute the multipliers of {name}")
+    if scheme.point is None:
+        raise NoPoint(f"too little is published to recompute the multipliers of {name}")
     if name == "bustabit" and number is not None and number in BUSTABIT_MIDDLE_ERA and salt == scheme.salt:
         first, last = BUSTABIT_MIDDLE_ERA[0], BUSTABIT_MIDDLE_ERA[-1]
-        return Result(None, f"the results of games {first:,} to {last:,} also took a third party's signature")
+        raise NoPoint(f"the results of games {first:,} to {last:,} also took a third party's signature")
     if salt is None:
         cause = f"BC.Game changed its salt after game {_BCGAME_SALTED[-1]:,}, so give --salt. Its verifier shows "
-        return Result(None, cause + " and, from May 2023, ".join(BCGAME_LATER_SALTS[:2]), needs_salt=True)
-    return scheme.result(game_hash, salt)
+        raise NoPoint(cause + " and, from May 2023, ".join(BCGAME_LATER_SALTS[:2]))
+    return scheme.point(game_hash, salt)
 
 
 def _letters(name: str) -> str:

@@ -3,8 +3,8 @@
 import hmac
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from zbc_apps.chain.tables import Row
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.fair.columns import Named, Table, hash_in, is_blank, is_total, readings, shows, whole_number
 from zbc_apps.fair.seeds import Form, Seed, committed_seed, encode_text, seed_stream, spellings, tidy_hash_text
-from zbc_apps.fair.verdict import Finding, Verdict
+from zbc_apps.fair.verdict import Verdict
 from zbc_apps.games.game import hundredths
 from zbc_apps.games.plinko import RISKS, ROWS, pay_table
 from zbc_apps.wire.integers import check_integer
@@ -35,11 +35,8 @@ HEADINGS = {
 
 _NOT_THIS_BETS = re.compile("next|prev|new|comput|calc|expect|local|verif", re.IGNORECASE)
 _RISKS = {risk: risk for risk in RISKS} | {"easy": "low", "hard": "high"}
-_LIQD_RISKS = {name: risk for name, risk in _RISKS.items() if risk != "expert"} | {
-    "1": "low",
-    "2": "medium",
-    "3": "high",
-}
+_LIQD_RISKS = {name: risk for name, risk in _RISKS.items() if risk != "expert"}
+_LIQD_RISKS |= {"1": "low", "2": "medium", "3": "high"}
 _LONGEST_SEED = 256
 _BETS_TO_TRY = 200
 _LUCK = 0.01
@@ -118,67 +115,61 @@ def seed_for(scheme: str, pasted: str, commitment: bytes | None) -> Seed:
     seed = committed_seed(pasted, commitment)
     if seed.form != form:
         others = " or ".join(name for name, each in PLINKO_SCHEMES.items() if each.form == seed.form)
-        raise InputError(
-            f"the commitment is to the seed as {seed.form}, which {scheme}'s are not; try --scheme {others}"
-        )
+        raise InputError(f"the commitment is to the seed as {seed.form}, unlike {scheme}'s; try --scheme {others}")
     return seed
 
 
 class Bet(NamedTuple):
     line: int
-    cells: Mapping[str, str]
+    cells: dict[str, str]
     """By role, without the blank ones."""
+    seed: Seed | None
+    """The revealed seed that fits its commitment."""
 
 
 class Checked(NamedTuple):
     bet: Bet
-    drop: Drop | None
-    agrees: bool | None
+    drop: Drop | None = None
+    agrees: bool | None = None
     note: str | None = None
     """What differs, or why nothing was compared."""
-    luck: float = 1
-    """The chance that a drop from other seeds would agree."""
+    error: str | None = None
+    """Why the row cannot be read."""
 
     def to_json(self) -> Json:
         drop = self.drop.to_json() if self.drop else {}
         return {"line": self.bet.line, **drop, "agrees": self.agrees, "note": self.note}
 
 
-@dataclass
-class PlinkoCheck:
-    scheme: str
-    rows: list[Checked]
-    verdict: Verdict
-
-    def to_json(self) -> Json:
-        return {"scheme": self.scheme, "drops": [row.to_json() for row in self.rows]} | self.verdict.to_json()
-
-
 def check_plinko(
     rows: Iterable[Row], texts: Iterable[str], scheme: str | None, named: Named, given: Mapping[str, str]
-) -> PlinkoCheck:
+) -> Verdict:
     """Each bet is paired, by its commitment, with a seed among `texts`. `given` stands in for cells, by role."""
     table = Table(rows, "plinko", HEADINGS, named)
-    if scheme is None and any("stateplinko" in each.heading.lower() for each in table.columns):
-        scheme = "stake"  # this is its own archive
-    bets = _read_bets(table, given, is_priced=bool(PLINKO_SCHEMES[scheme or DEFAULT_SCHEME].risks))
-    if "server-seed" in given and "commitment" in given:
-        seed_for(scheme or DEFAULT_SCHEME, given["server-seed"], bytes.fromhex(given["commitment"]))
-    offered = [text for text in (*texts, given.get("server-seed", "")) if 8 <= len(text) <= _LONGEST_SEED]
-    seeds = {seed.commitment: seed for text in offered for seed in spellings(text)}
-    check = _check(bets, seeds, scheme or DEFAULT_SCHEME)
-    _judge(check, bets, seeds, is_guessed=scheme is None)
-    check.verdict.columns = {role: str(column) for role, column in table.taken.items()}
-    _state_coverage(check, table.other_games)
-    return check
-
-
-def _read_bets(table: Table, given: Mapping[str, str], is_priced: bool) -> list[Bet]:
+    is_stakes_archive = any("stateplinko" in each.heading.lower() for each in table.columns)
+    is_guessed, scheme = scheme is None and not is_stakes_archive, scheme or DEFAULT_SCHEME
     for role in HEADINGS:
-        if is_priced or role != "risk":
+        if role != "risk" or PLINKO_SCHEMES[scheme].risks:
             table.take(role, lambda column: not _NOT_THIS_BETS.search(column.heading))
     if missing := [role for role in ("client-seed", "nonce") if role not in table.taken and role not in given]:
         raise table.ask(*missing)
+    if "server-seed" in given and "commitment" in given:
+        seed_for(scheme, given["server-seed"], bytes.fromhex(given["commitment"]))
+    checked = _check(_read_bets(table, texts, given), scheme)
+    verdict = Verdict({"scheme": scheme, "drops": [row.to_json() for row in checked], "columns": table.names()})
+    verdict.agreements.update(row.agrees for row in checked)
+    if doubt := _doubt(checked, scheme, is_guessed):
+        verdict.doubts.append(doubt)
+    else:
+        verdict.false += [(row.bet.line, f"line {row.bet.line} {row.note}") for row in checked if row.agrees is False]
+    verdict.doubts += [row.error for row in checked if row.error]
+    _state_coverage(verdict, checked, table.other_games)
+    return verdict
+
+
+def _read_bets(table: Table, texts: Iterable[str], given: Mapping[str, str]) -> list[Bet]:
+    offered = [text for text in (*texts, given.get("server-seed", "")) if 8 <= len(text) <= _LONGEST_SEED]
+    seeds: dict[bytes | None, Seed] = {seed.commitment: seed for text in offered for seed in spellings(text)}
     bets = []
     for row in table.rows:
         if not table.is_above(row) and not is_total(row.cells):
@@ -187,120 +178,101 @@ def _read_bets(table: Table, given: Mapping[str, str], is_priced: bool) -> list[
             cells = {role: cell for role, cell in own if cell and (role == "client-seed" or not is_blank(cell))}
             # A seed that was given is for the bets that name no commitment, and for those whose commitment it fits.
             others = {role: cell for role, cell in given.items() if role != "server-seed" or "commitment" not in cells}
-            bets.append(Bet(row.line, others | cells))
+            cells = others | cells
+            bets.append(Bet(row.line, cells, seeds.get(hash_in(cells.get("commitment", "")))))
     return bets
 
 
-def _check(bets: Sequence[Bet], seeds: Mapping[bytes, Seed], scheme: str) -> PlinkoCheck:
-    check = PlinkoCheck(scheme, [], Verdict())
-    in_use = {seed.text for bet in bets if (seed := _paired(bet, seeds))}
+def _check(bets: Sequence[Bet], scheme: str) -> list[Checked]:
+    rows, in_use = [], {bet.seed.text for bet in bets if bet.seed}
     for bet in bets:
         try:
-            check.rows.append(_check_bet(bet, seeds, in_use, scheme))
+            rows.append(_check_bet(bet, in_use, scheme))
         except InputError as error:
-            check.rows.append(Checked(bet, None, None, "the row cannot be read"))
-            check.verdict.doubts.append(f"line {bet.line}: {error}")
-    check.verdict.agreements.update(row.agrees for row in check.rows)
-    return check
+            rows.append(Checked(bet, note="the row cannot be read", error=f"line {bet.line}: {error}"))
+    return rows
 
 
-def _judge(check: PlinkoCheck, bets: Sequence[Bet], seeds: Mapping[bytes, Seed], is_guessed: bool) -> None:
+def _doubt(rows: list[Checked], scheme: str, is_guessed: bool) -> str | None:
     """A wrong scheme still hits the right bucket, or the right multiplier, fairly often."""
-    verdict = check.verdict
-    differing, agreeing = ([row for row in check.rows if row.agrees is agrees] for agrees in (False, True))
+    differing, agreeing = ([row for row in rows if row.agrees is agrees] for agrees in (False, True))
     wrong, compared = len(differing), len(differing) + len(agreeing)
-    forms = {seed.form for bet in bets if (seed := _paired(bet, seeds))}
-    is_other_form = bool(forms - {PLINKO_SCHEMES[check.scheme].form})
+    forms = {row.bet.seed.form for row in rows if row.bet.seed}
+    is_other_form = bool(forms - {PLINKO_SCHEMES[scheme].form})
     if not wrong and not is_other_form:
-        return
-    fits = _schemes_that_fit([row.bet for row in check.rows if row.drop][:_BETS_TO_TRY], seeds, forms, check.scheme)
+        return None
+    sample = [row.bet for row in rows if row.drop][:_BETS_TO_TRY]
+    others = (name for name, other in PLINKO_SCHEMES.items() if name != scheme and forms <= {other.form})
+    counts = {name: Counter(row.agrees for row in _check(sample, name)) for name in others}
+    fits = [name for name, agreements in counts.items() if agreements[True] > 9 * agreements[False]]
     ways = math.lgamma(compared + 1) - math.lgamma(wrong + 1) - math.lgamma(len(agreeing) + 1)
-    could_be_luck = ways + sum(math.log(row.luck) for row in agreeing) > math.log(_LUCK)
-    counts = f"{wrong:,} of {compared:,} bets differ"
+    luck = ways + sum(math.log(_luck(row.drop, row.bet.cells, scheme)) for row in agreeing if row.drop)
     if is_other_form:
-        doubt = f"the commitments are not in the form that {check.scheme} uses, so the scheme is probably wrong"
+        doubt = f"the commitments are not in the form that {scheme} uses, so the scheme is probably wrong"
     elif (fits and compared > 1 and 3 * wrong >= compared) or (wrong >= 3 and 5 * wrong >= 2 * compared):
-        doubt = f"{counts}, so the scheme, a seed or a column is probably wrong"
-    elif is_guessed and could_be_luck and any(row.drop for row in differing):
-        doubt = f"{counts} under the default scheme, {check.scheme}; say whose they are with --scheme"
+        doubt = f"{wrong:,} of {compared:,} bets differ, so the scheme, a seed or a column is probably wrong"
+    elif is_guessed and luck > math.log(_LUCK) and any(row.drop for row in differing):
+        doubt = f"{wrong:,} of {compared:,} bets differ under the default scheme, {scheme}; "
+        doubt += "say whose they are with --scheme"
     else:
-        verdict.false += [Finding(row.bet.line, f"line {row.bet.line} {row.note}") for row in differing]
-        return
-    verdict.doubts.insert(0, doubt + (f". They fit --scheme {' or '.join(fits)}" if fits else ""))
+        return None
+    return doubt + (f". They fit --scheme {' or '.join(fits)}" if fits else "")
 
 
-def _schemes_that_fit(bets: Sequence[Bet], seeds: Mapping[bytes, Seed], forms: set[Form], tried: str) -> list[str]:
-    others = (name for name, scheme in PLINKO_SCHEMES.items() if name != tried and forms <= {scheme.form})
-    counts = {name: _check(bets, seeds, name).verdict.agreements for name in others}
-    return [name for name, agreements in counts.items() if agreements[True] > 9 * agreements[False]]
+def _luck(found: Drop, cells: Mapping[str, str], scheme: str) -> float:
+    """The chance that a drop from other seeds would agree with these cells."""
+    rows = len(found.path)
+    if "path" in cells:
+        return 0.5**rows
+    alike = (at for at, pays in enumerate(_pay_table(rows, cells.get("risk"), scheme)) if pays == found.multiplier)
+    return sum(math.comb(rows, bucket) for bucket in ([found.bucket] if "bucket" in cells else alike)) * 0.5**rows
 
 
-def _state_coverage(check: PlinkoCheck, other_games: int) -> None:
-    verdict = check.verdict
-    if not any(row.drop for row in check.rows) and not verdict.failure():
+def _state_coverage(verdict: Verdict, rows: list[Checked], other_games: int) -> None:
+    if not any(row.drop for row in rows) and not verdict.failure():
         verdict.doubts.append(
             "no bet has its revealed server seed. Rotate your seed pair at the operator, and give the old seed "
             "as --server-seed, or a file of them as --seeds"
         )
-    verdict.leave_out("bet", (row.note or "" for row in check.rows if row.agrees is None))
+    verdict.leave_out("bet", (row.note or "" for row in rows if row.agrees is None))
     verdict.leave_out("row", ["of other games"] * other_games)
-    unpriced = (row for row in check.rows if "multiplier" in row.bet.cells and row.drop and row.drop.multiplier is None)
+    unpriced = (row for row in rows if "multiplier" in row.bet.cells and row.drop and row.drop.multiplier is None)
     verdict.leave_out("multiplier", ("no pay table is on record for the scheme and the risk" for _ in unpriced))
-    if not all("commitment" in row.bet.cells for row in check.rows):
+    if not all("commitment" in row.bet.cells for row in rows):
         verdict.not_checked.append("the server seeds of the bets that have no commitment")
     verdict.not_checked.append("that each commitment was shown before its bets, and that winners were paid")
 
 
-def _paired(bet: Bet, seeds: Mapping[bytes, Seed]) -> Seed | None:
-    return seeds.get(hash_in(bet.cells.get("commitment", "")) or b"")
-
-
-def _check_bet(bet: Bet, seeds: Mapping[bytes, Seed], in_use: set[str], scheme: str) -> Checked:
+def _check_bet(bet: Bet, in_use: set[str], scheme: str) -> Checked:
     if "nonce" not in (cells := bet.cells):
         raise InputError("it has no nonce, or not one cell for each heading")
-    own = tidy_hash_text(cells.get("server-seed", ""))
-    if "commitment" not in cells:
-        secret = own
-    elif (commitment := hash_in(cells["commitment"])) is None:
-        raise InputError(f"{quoted(cells['commitment'])} is not a commitment of 64 hex digits")
-    elif seed := seeds.get(commitment):
-        secret = seed.text
-    elif own and own not in in_use and own != commitment.hex():
-        return Checked(bet, None, False, "has a server seed that does not match its commitment")
-    else:
-        secret = ""
+    secret = tidy_hash_text(cells.get("server-seed", ""))
+    if "commitment" in cells:
+        if (commitment := hash_in(cells["commitment"])) is None:
+            raise InputError(f"{quoted(cells['commitment'])} is not a commitment of 64 hex digits")
+        if not bet.seed and secret not in in_use and secret not in ("", commitment.hex()):
+            return Checked(bet, agrees=False, note="has a server seed that does not match its commitment")
+        secret = bet.seed.text if bet.seed else ""
     if not secret:
-        return Checked(bet, None, None, "its server seed has not been revealed")
+        return Checked(bet, note="its server seed has not been revealed")
     path = _read_path(cells.get("path", ""))
     rows = _integer(cells, "rows") if "rows" in cells or not path else len(path)
     found = drop(secret, cells.get("client-seed", ""), _integer(cells, "nonce"), rows, cells.get("risk"), scheme)
     path = path.rjust(rows, "L") if cells.get("path", "").isdigit() else path  # a spreadsheet drops leading zeros
-    comparisons: list[tuple[str, object, bool]] = []
+    same = {}
     if "bucket" in cells:
-        comparisons.append(("bucket", found.bucket, _integer(cells, "bucket") == found.bucket))
+        same["bucket"] = _integer(cells, "bucket") == found.bucket
     if path:
-        comparisons.append(("path", found.path, path == found.path))
+        same["path"] = path == found.path
     if "multiplier" in cells and found.multiplier is not None:
         if not (recorded := readings(cells["multiplier"])):
             raise InputError(f"{quoted(cells['multiplier'])} is not a multiplier")
-        comparisons.append(("multiplier", hundredths(found.multiplier), shows(recorded, found.multiplier)))
-    if not comparisons:
-        return Checked(bet, found, None, "it records nothing that can be compared")
-    wrong = [
-        f"shows the {role} {cells[role]}, and its seeds give {right}" for role, right, same in comparisons if not same
-    ]
-    return Checked(bet, found, not wrong, ", and ".join(wrong) or None, _luck(found, cells, scheme))
-
-
-def _luck(found: Drop, cells: Mapping[str, str], scheme: str) -> float:
-    rows, buckets = len(found.path), [found.bucket]
-    if "path" in cells:
-        return 0.5**rows
-    if "bucket" not in cells:
-        buckets = [
-            at for at, pays in enumerate(_pay_table(rows, cells.get("risk"), scheme)) if pays == found.multiplier
-        ]
-    return sum(math.comb(rows, bucket) for bucket in buckets) * 0.5**rows
+        same["multiplier"] = shows(recorded, found.multiplier)
+    if not same:
+        return Checked(bet, found, note="it records nothing that can be compared")
+    right = found.to_json()
+    wrong = [f"shows the {role} {cells[role]}, and its seeds give {right[role]}" for role in same if not same[role]]
+    return Checked(bet, found, not wrong, ", and ".join(wrong) or None)
 
 
 def _integer(cells: Mapping[str, str], role: str) -> int:
