@@ -63,7 +63,7 @@ def test_risk_is_seeded_and_its_profit_is_the_house_edge(ask):
         "--envelope",
         "none",
         "--blocks",
-        500,
+        50,
         "--traffic",
         20,
         "--trials",
@@ -72,8 +72,8 @@ def test_risk_is_seeded_and_its_profit_is_the_house_edge(ask):
     figures = ask(*arguments)
     assert figures == ask(*arguments) != ask(*arguments, "--seed", 1)
     margin = figures["profit"]["high"] - figures["profit"]["mean"]
-    assert margin == pytest.approx(1.96 * 99 * COIN * 100 / 200**0.5, rel=0.2)
-    assert figures["profit"]["mean"] == pytest.approx((500 * 20 + 2 * 20 * 99) * COIN, abs=2 * margin)
+    assert margin == pytest.approx(1.96 * 99 * COIN * (50 * 20 / 200) ** 0.5, rel=0.2)
+    assert figures["profit"]["mean"] == pytest.approx((50 * 20 + 2 * 20 * 99) * COIN, abs=2 * margin)
     assert (figures["ruin"]["mean"], figures["delayed"]["mean"]) == (0, 0)
     assert figures["ruin"]["high"] == pytest.approx(0.0188, abs=1e-4)
 

@@ -105,8 +105,10 @@ def test_the_chain_cases_run_against_a_process(ask):
     ],
 )
 def test_a_broken_implementation_fails_and_never_hangs(ask, program, cause):
-    command = shlex.join([sys.executable, "-c", program])
-    report = ask("vectors", "run", VECTORS / "reorganisations.json", "--against", command, "--timeout", 3, status=10)
+    command, seconds = shlex.join([sys.executable, "-c", program]), 0.2 if cause == "timeout" else 60
+    report = ask(
+        "vectors", "run", VECTORS / "reorganisations.json", "--against", command, "--timeout", seconds, status=10
+    )
     assert report["failed"] == 4
     assert cause in report["failures"][0]["cause"]
 

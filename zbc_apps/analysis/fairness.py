@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from operator import add, sub
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from zbc_apps.analysis.stats import Totals, odds_of
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
@@ -28,6 +28,9 @@ _PLUGINS = "plug-ins"
 _WEIGHT_OF_ONE_GAME = 0.5 / (len(BUILT_IN_GAMES) + 1)
 _WEIGHT_OF_ONE_POWER = 0.5 / 18
 _NO_EVIDENCE = [0.0] * len(HIDDEN_SHARES)
+
+_Subject = tuple[bytes | None, bytes | None]
+"""A producer and an account. None stands for any."""
 
 
 def log_ratios(bet: Bet) -> Sequence[float]:
@@ -100,11 +103,6 @@ class FairnessJson(TypedDict):
     """All of them, flagged or not."""
 
 
-class _Subject(NamedTuple):
-    producer: bytes | None
-    account: bytes | None
-
-
 @dataclass(slots=True)
 class _Record:
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
@@ -138,21 +136,16 @@ class Fairness:
         so_far = record.evidence.get(cell, _NO_EVIDENCE)
         record.evidence[cell] = list(map(add if totals.bets > 0 else sub, so_far, log_ratios(bet)))
 
-    def _subjects(self) -> dict[_Subject, list[_Record]]:
-        """Each with the pairs that make it up."""
-        subjects = defaultdict[_Subject, list[_Record]](list)
+    def report(self, on_subject: Callable[[], object] = lambda: None) -> FairnessJson:
+        subjects, findings = defaultdict[_Subject, list[_Record]](list), []
         for (producer, account), record in self._pairs.items():
             if record.bets:
-                for subject in ((producer, account), (producer, None), (None, account)):
-                    subjects[_Subject(*subject)].append(record)
-        return subjects
-
-    def report(self, on_subject: Callable[[], object] = lambda: None) -> FairnessJson:
-        subjects, findings = self._subjects(), []
+                for part_of in ((producer, account), (producer, None), (None, account)):
+                    subjects[part_of].append(record)
         needed = math.log(max(1, len(subjects)) / FALSE_ALARM_RATE)
         for subject, records in subjects.items():
             on_subject()
-            if subject.account is None or _most_evidence(records) >= needed:
+            if subject[1] is None or _most_evidence(records) >= needed:
                 findings.append(_test(subject, records, len(subjects)))
         findings.sort(key=lambda each: (each["p_value"], -each["bets"], each["producer"] or "", each["account"] or ""))
         producers = [each for each in findings if each["account"] is None]
@@ -187,17 +180,17 @@ def _test(subject: _Subject, records: list[_Record], comparisons: int) -> Findin
     for record in records:
         for token, totals in record.totals.items():
             tokens[token].add(totals)
+    producer, account = (each.hex() if each else None for each in subject)
+    expected_wins = sum(n for each in records for name, n in each.expected_wins.items() if game in (None, name))
     return {
-        "producer": subject.producer.hex() if subject.producer else None,
-        "account": subject.account.hex() if subject.account else None,
+        "producer": producer,
+        "account": account,
         "p_value": max(1e-300, math.exp(min(0.0, math.log(comparisons) - log_average))),
         "bets": sum(record.bets for record in records),
         "tokens": [_token_totals(token, tokens[token]) for token in sorted(tokens) if tokens[token].bets],
         "strongest_game": game,
         "wins": sum(n for record in records for name, n in record.wins.items() if game in (None, name)),
-        "expected_wins": round(
-            sum(n for each in records for name, n in each.expected_wins.items() if game in (None, name)), 2
-        ),
+        "expected_wins": round(expected_wins, 2),
     }
 
 

@@ -59,7 +59,7 @@ def check(name: str) -> Report:
     """Test that a game uses integers only, is repeatable, keeps within its cap, and pays as its chances say."""
     game = game_named(name)
     failures = check_game(game)
-    rows = [("FAILED" if key in failures else "ok", key, failures.get(key, meaning)) for key, meaning in CHECKS.items()]
+    rows = [("FAILED" if key in failures else "ok", key, failures.get(key, text)) for key, (_, text) in CHECKS.items()]
     summary = {"name": name, "checks": {key: key not in failures for key in CHECKS}, "failures": failures}
     if failures:
         return Report(summary, table(rows, "<<<"), VerificationFailed(f"{name} fails on {', '.join(failures)}"))

@@ -9,11 +9,14 @@ import click
 
 from zbc_apps.chain.output import Output, check_output, writing
 from zbc_apps.chain.replies import Json
+from zbc_apps.chain.source import read_text
 from zbc_apps.cli import options
 from zbc_apps.cli.output import Report, progress, reporting
+from zbc_apps.interop import vectors as suite
 from zbc_apps.interop.compute import KINDS
 from zbc_apps.interop.peer import Peer
-from zbc_apps.interop.vectors import choose_cases, connect_here, read_known, run_cases, shipped_vectors, vector_files
+
+_SECONDS = options.FiniteFloat(0, 86400, min_open=True)
 
 
 @click.group()
@@ -24,13 +27,7 @@ def vectors() -> None:
 @vectors.command()
 @click.argument("paths", metavar="[PATH]...", type=click.Path(exists=True, path_type=Path), nargs=-1)
 @click.option("--against", metavar="COMMAND", help="Run the cases on a program that speaks the pipe protocol.")
-@click.option(
-    "--timeout",
-    type=options.FiniteFloat(0, 86400, min_open=True),
-    default=10,
-    show_default=True,
-    help="Seconds for each of its replies.",
-)
+@click.option("--timeout", type=_SECONDS, default=10, show_default=True, help="Seconds for each of its replies.")
 @click.option("--known", metavar="FILE", help="The cases that may fail or be skipped, one a line.")
 @click.option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")
 @options.force_option
@@ -41,28 +38,25 @@ def vectors() -> None:
 @click.option("--six-games", is_flag=True, help="Only what ZooBC's six games need: no extra game, and no loss limit.")
 @reporting
 def run(
-    paths: tuple[Path, ...],
-    against: str | None,
-    timeout: float,
-    known: str | None,
-    junit: str | None,
-    force: bool,
-    **choice: Any,
+    against: str | None, timeout: float, known: str | None, junit: str | None, force: bool, **choice: Any
 ) -> Report:
     """Run the vectors in each PATH, a file or a directory; by default the set shipped with this release."""
-    paths = paths or (shipped_vectors(),)
-    inputs = [known, *(file for path in paths for file in vector_files(path))]
+    paths = choice.pop("paths") or [suite.shipped_vectors()]
+    inputs = [known, *(file for path in paths for file in suite.vector_files(path))]
     if junit is not None:
         check_output(junit, Output.REPORT, inputs=inputs, force=force)  # before a long run, not after it
-    cases, excused = choose_cases(paths, **choice), set() if known is None else read_known(known)
-    with ExitStack() as stack:
-        connect = connect_here if against is None else stack.enter_context(closing(Peer(against, timeout))).connect
-        done = run_cases(cases, connect, excused, stack.enter_context(progress("Running", len(cases))))
+    cases, results = suite.choose_cases(paths, **choice), []
+    with ExitStack() as stack, progress("Running", len(cases)) as advance:
+        peer = None if against is None else stack.enter_context(closing(Peer(against, timeout)))
+        connect = peer.connect if peer else suite.connect_here
+        for result in suite.run_cases(cases, connect, "" if known is None else read_text(known)):
+            results.append(result)
+            advance(1)
     if junit is not None:
         with writing(junit, Output.REPORT, inputs=inputs, force=force) as out:
-            out.write(done.to_junit())
-    summary = done.to_json()
-    return Report(summary, _lines(summary), done.failure())
+            out.write(suite.as_junit(results))
+    summary, failure = suite.summarise(results)
+    return Report(summary, _lines(summary), failure)
 
 
 def _lines(summary: Json) -> Iterator[str]:

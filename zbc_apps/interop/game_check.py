@@ -14,14 +14,6 @@ from zbc_apps.games.draw import WORDS, splitmix64
 from zbc_apps.games.fingerprint import fingerprint
 from zbc_apps.games.game import Game, MultiplierWager, PeriodicWager, Wager
 
-CHECKS = {
-    "integers": "its winnings are whole numbers, worked out with no float",
-    "repeatable": "the same words always win the same, in any order and in another process",
-    "cap": "it never wins less than nothing, or more than its largest multiplier allows",
-    "chances": "it pays as often, and as much, as its chances say",
-    "receipts": "its outcomes and descriptions can go in a receipt",
-}
-
 _EDGE_WORDS = (*range(8), 2**32, 2**53 + 1, 2**63 - 1, 2**63, WORDS - 2, WORDS - 1)
 _STAKES = (1, 99, 10**8 + 1, 2**62 + 1)
 _WORDS_IN_ALL = 400_000
@@ -38,9 +30,8 @@ class _FailedError(Exception):
 def check_game(game: Game) -> dict[str, str]:
     """Why, for each check that fails."""
     words = splitmix64(1, max(_FEWEST_WORDS, _WORDS_IN_ALL // len(game.wagers) // 2))
-    tests = {"integers": _integers, "repeatable": _repeatable, "cap": _cap, "chances": _chances, "receipts": _receipts}
     failures = {}
-    for name, test in tests.items():
+    for name, (test, _) in CHECKS.items():
         for wager in game.wagers.values():
             try:
                 test(wager, words)
@@ -72,10 +63,8 @@ def _tracked(name: str) -> Callable[[_Whole, Any], Any]:
     return operate
 
 
-for _name in ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor", "rshift", "lshift"):
-    for _method in (f"__{_name}__", f"__r{_name}__"):
-        setattr(_Whole, _method, _tracked(_method))
-for _name in ("lt", "le", "gt", "ge"):
+_ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor", "rshift", "lshift")
+for _name in (*_ARITHMETIC, *(f"r{each}" for each in _ARITHMETIC), "lt", "le", "gt", "ge"):
     setattr(_Whole, f"__{_name}__", _tracked(f"__{_name}__"))
 
 
@@ -124,9 +113,7 @@ def _chances(wager: Wager, words: Sequence[int]) -> None:
     for payout in {*stated, *seen}:
         chance, share = stated.get(payout, Fraction()), Fraction(seen.get(payout, 0), len(tried))
         if share != chance and (is_exact or len(tried) * _divergence(share, chance) > _IMPOSSIBLE):
-            raise _FailedError(
-                f"it pays {payout} times the stake on {float(share):.4%} of words, not {float(chance):.4%}"
-            )
+            raise _FailedError(f"it pays {payout}x on {float(share):.4%} of words, not {float(chance):.4%}")
 
 
 def _divergence(share: Fraction, chance: Fraction) -> float:
@@ -151,3 +138,12 @@ def _fingerprint_elsewhere(name: str) -> str:
     environment = os.environ | {"PYTHONHASHSEED": "random", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-P", "-c", program, name], env=environment, capture_output=True, text=True)
     return done.stdout.strip().rpartition("\n")[2]
+
+
+CHECKS = {
+    "integers": (_integers, "its winnings are whole numbers, worked out with no float"),
+    "repeatable": (_repeatable, "the same words always win the same, in any order and in another process"),
+    "cap": (_cap, "it never wins less than nothing, or more than its largest multiplier allows"),
+    "chances": (_chances, "it pays as often, and as much, as its chances say"),
+    "receipts": (_receipts, "its outcomes and descriptions can go in a receipt"),
+}

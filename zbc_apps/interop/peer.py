@@ -2,13 +2,14 @@
 
 import json
 import os
-import selectors
+import select
 import shlex
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, cast
 
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.stream import parse_json
@@ -20,10 +21,6 @@ Send = Callable[[Json], Json]
 
 
 class CannotStart(InputError):
-    pass
-
-
-class Unresponsive(VerificationFailed):
     pass
 
 
@@ -63,58 +60,44 @@ class Peer:
     @contextmanager
     def _start(self) -> Iterator[Send]:
         if self._gave_up:
-            raise Unresponsive("not run: the command timed out before its first reply")
+            raise VerificationFailed("not run: the command timed out before its first reply")
         try:
             process = subprocess.Popen(
                 self._arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
             )
         except OSError as error:
             raise CannotStart(f"cannot run {quoted(self._arguments[0])}: {error.strerror}") from None
+        requests, replies = cast("tuple[IO[bytes], IO[bytes]]", (process.stdin, process.stdout))
+        os.set_blocking(requests.fileno(), False)
         with process:
             try:
-                yield lambda request: self._exchange(process, request)
-                if process.stdin:
-                    process.stdin.close()
+                yield lambda request: self._exchange(requests, replies, request)
+                requests.close()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(1)
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
 
-    def _exchange(self, process: "subprocess.Popen[bytes]", request: Json) -> Json:
+    def _exchange(self, requests: IO[bytes], replies: IO[bytes], request: Json) -> Json:
         """Writes and reads under one deadline, as a stuck peer can block either."""
-        if process.stdin is None or process.stdout is None:
-            raise Unresponsive("the command has no pipes")
         unsent, reply = json.dumps(request, default=str).encode() + b"\n", b""
         deadline = time.monotonic() + self._timeout
-        os.set_blocking(process.stdin.fileno(), False)
-        with selectors.DefaultSelector() as selector:
-            selector.register(process.stdin, selectors.EVENT_WRITE)
-            selector.register(process.stdout, selectors.EVENT_READ)
-            while b"\n" not in reply:
-                if (remaining := deadline - time.monotonic()) <= 0 or len(reply) > limits.RECORD_BYTES:
-                    self._gave_up = not self._has_replied
-                    raise Unresponsive(f"timeout: no whole reply within {self._timeout:g} seconds")
-                for key, _ in selector.select(remaining):
-                    if key.fileobj is process.stdout:
-                        reply += _read(key.fd)
-                    elif not (unsent := _write(key.fd, unsent)):
-                        selector.unregister(process.stdin)
+        while b"\n" not in reply:
+            if (remaining := deadline - time.monotonic()) <= 0 or len(reply) > limits.RECORD_BYTES:
+                self._gave_up = not self._has_replied
+                raise VerificationFailed(f"timeout: no whole reply within {self._timeout:g} seconds")
+            can_read, can_write, _ = select.select([replies], [requests] if unsent else [], [], remaining)
+            try:
+                unsent = unsent[requests.write(unsent) :] if can_write else unsent
+            except BrokenPipeError:
+                unsent = b""
+            if can_read:
+                reply += (data := replies.read(2**20))
+                if not data:
+                    raise VerificationFailed("the command ended without replying")
         self._has_replied = True
         if reply.strip().strip(b'"') == b"unsupported":
             return {"unsupported": True}
         with located("its reply"):
             return dict(Fields(parse_json(reply)).values)
-
-
-def _read(descriptor: int) -> bytes:
-    if not (data := os.read(descriptor, 2**20)):
-        raise Unresponsive("the command ended without replying")
-    return data
-
-
-def _write(descriptor: int, data: bytes) -> bytes:
-    try:
-        return data[os.write(descriptor, data) :]
-    except BrokenPipeError:
-        return b""

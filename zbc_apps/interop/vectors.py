@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -12,7 +11,6 @@ from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
 from zbc_apps.chain.compare import first_difference
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.source import read_text
 from zbc_apps.chain.stream import read_file
 from zbc_apps.chain.values import Fields, located
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
@@ -33,8 +31,8 @@ Connect = Callable[[bool], AbstractContextManager[Send]]
 """Gives a way to send an implementation the pipe's requests. With True, it must have no ledger open."""
 
 
-class Skipped(NamedTuple):
-    cause: str
+class Skipped(str):
+    """Why a case was not checked."""
 
 
 class Case(NamedTuple):
@@ -51,58 +49,45 @@ class Case(NamedTuple):
 
 class Result(NamedTuple):
     case: Case
-    outcome: str | Skipped | None
+    cause: str | None
     """Why it failed or was skipped; None if it passed."""
     is_known: bool
     """Whether it may fail or be skipped."""
 
-    @property
-    def cause(self) -> str | None:
-        return self.outcome.cause if isinstance(self.outcome, Skipped) else self.outcome
 
-    def to_json(self) -> Json:
-        return {"suite": self.case.suite, "name": self.case.name, "cause": self.cause, "known": self.is_known}
+def summarise(results: Sequence[Result]) -> tuple[Json, VerificationFailed | None]:
+    """A skipped case was not checked, so it fails the run too."""
+    rows = ({"suite": case.suite, "name": case.name, "cause": cause, "known": known} for case, cause, known in results)
+    unpassed = [row for row in rows if row["cause"]]
+    skips = [each for each in unpassed if isinstance(each["cause"], Skipped)]
+    failures = [each for each in unpassed if not isinstance(each["cause"], Skipped)]
+    failed, skipped = (sum(not each["known"] for each in group) for group in (failures, skips))
+    known = len(unpassed) - failed - skipped
+    summary = {
+        "passed": len(results) - len(unpassed),
+        "failed": len(failures),
+        "skipped": len(skips),
+        "known": known,
+        "failures": failures,
+        "skips": skips,
+        "known_but_passed": [each.case.title for each in results if each.is_known and not each.cause],
+    }
+    counts = f"of {len(results)} cases, {failed} failed and {skipped} were skipped"
+    counts += f", besides {known} known" if known else ""
+    advice = ". List those that may be skipped in a file, and give it as --known" if skipped else ""
+    return summary, VerificationFailed(counts + advice) if failed or skipped else None
 
 
-@dataclass(frozen=True)
-class Run:
-    results: Sequence[Result]
-
-    def failure(self) -> VerificationFailed | None:
-        """A skipped case was not checked, so it fails the run too."""
-        unpassed = [each for each in self.results if each.outcome]
-        unexpected = [each for each in unpassed if not each.is_known]
-        if not unexpected:
-            return None
-        skipped, known = sum(isinstance(each.outcome, Skipped) for each in unexpected), len(unpassed) - len(unexpected)
-        counts = f"of {len(self.results)} cases, {len(unexpected) - skipped} failed and {skipped} were skipped"
-        advice = ". List those that may be skipped in a file, and give it as --known" if skipped else ""
-        return VerificationFailed(counts + (f", besides {known} known" if known else "") + advice)
-
-    def to_json(self) -> Json:
-        failures = [each.to_json() for each in self.results if isinstance(each.outcome, str)]
-        skips = [each.to_json() for each in self.results if isinstance(each.outcome, Skipped)]
-        return {
-            "passed": len(self.results) - len(failures) - len(skips),
-            "failed": len(failures),
-            "skipped": len(skips),
-            "known": sum(each["known"] for each in failures + skips),
-            "failures": failures,
-            "skips": skips,
-            "known_but_passed": [each.case.title for each in self.results if each.is_known and not each.outcome],
-        }
-
-    def to_junit(self) -> bytes:
-        suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(self.results)))
-        for result in self.results:
-            names = {"classname": _xml_text(result.case.suite), "name": _xml_text(result.case.name)}
-            element = ElementTree.SubElement(suite, "testcase", names)
-            if result.cause:
-                tag = "skipped" if result.is_known or isinstance(result.outcome, Skipped) else "failure"
-                ElementTree.SubElement(element, tag, message=_xml_text(result.cause))
-        for attribute, tag in (("failures", "failure"), ("skipped", "skipped")):
-            suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-        return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
+def as_junit(results: Sequence[Result]) -> bytes:
+    suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(results)))
+    for case, cause, is_known in results:
+        element = ElementTree.SubElement(suite, "testcase", classname=_xml_text(case.suite), name=_xml_text(case.name))
+        if cause:
+            tag = "skipped" if is_known or isinstance(cause, Skipped) else "failure"
+            ElementTree.SubElement(element, tag, message=_xml_text(cause))
+    for attribute, tag in (("failures", "failure"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
+    return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
 
 def _xml_text(text: str) -> str:
@@ -163,30 +148,18 @@ def choose_cases(
     return chosen
 
 
-def read_known(path: str) -> set[str]:
-    """One case a line. A line that names no case, such as a comment, excuses nothing."""
-    return {line.strip() for line in read_text(path).splitlines()}
-
-
 @contextmanager
 def connect_here(_fresh: bool) -> Iterator[Send]:
     yield Session(None).handle
 
 
-def run_cases(
-    cases: Sequence[Case],
-    connect: Connect = connect_here,
-    known: Collection[str] = (),
-    on_progress: Callable[[int], None] = lambda _cases: None,
-) -> Run:
-    results = []
-    for case in cases:
-        results.append(Result(case, run_case(case, connect), case.title in known or case.name in known))
-        on_progress(1)
-    return Run(results)
+def run_cases(cases: Sequence[Case], connect: Connect, known: str) -> Iterator[Result]:
+    """`known` names a case on each line. A line that names none, such as a comment, excuses nothing."""
+    excused = {line.strip() for line in known.splitlines()} - {""}
+    return (Result(case, run_case(case, connect), case.title in excused or case.name in excused) for case in cases)
 
 
-def run_case(case: Case, connect: Connect = connect_here) -> str | Skipped | None:
+def run_case(case: Case, connect: Connect = connect_here) -> str | None:
     """Why it fails or is skipped; None if it passes."""
     try:
         steps = _steps(case)
