@@ -21,3 +21,16 @@ def test_the_tasks_of_a_worker_that_is_killed_in_mid_send_are_still_done():
             process.join()
         workers.submit(os.getpid())
         assert [len(workers.take()) for _ in range(4)] == [2**23] * 4
+
+
+def test_a_spawned_worker_leaves_ctrl_c_to_its_parent_even_as_it_starts(monkeypatch, capfd):
+    monkeypatch.setattr("zbc_apps.chain.workers._can_fork", lambda: False)
+    with closing(Workers(process_id, 1)) as workers:
+        os.kill(worker := workers._processes[0].pid, signal.SIGINT)
+        workers.submit(None)
+        assert workers.take() == worker
+    assert "KeyboardInterrupt" not in capfd.readouterr().err
+
+
+def process_id(_task):
+    return os.getpid()

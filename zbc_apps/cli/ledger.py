@@ -24,15 +24,21 @@ from zbc_apps.ledger.snapshot import SnapshotInfo
 @reporting
 def rollback(height: int, db: Location) -> Report:
     """Undo the blocks above HEIGHT."""
-    module = open_with_any_bank(db)
-    try:
-        module.rollback(height)
-    except InputError as error:
-        if error.code != ErrorCode.BANK_REQUIRED:
-            raise
-        with module:
+    with click.Context(rollback):  # which closes the ledger, for the replica
+        module = open_with_any_bank(db)
+        try:
+            module.rollback(height)
+            return _tip_report(module)
+        except InputError as error:
+            if error.code != ErrorCode.BANK_REQUIRED:
+                raise
             genesis = module.genesis
-        (module := click.get_current_context().with_resource(Replica(db, genesis))).undo(height)
+    with Replica(db, genesis) as copy:
+        copy.undo(height)
+        return _tip_report(copy)
+
+
+def _tip_report(module: Module) -> Report:
     return Report(tip_json(module.tip), labelled(("Height", module.tip.height), ("Root", module.tip.root.hex())))
 
 
