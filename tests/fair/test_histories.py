@@ -363,6 +363,8 @@ def test_bustabits_earlier_era_is_not_called_false_for_want_of_game_numbers(chec
     rows = games(40, newest=12_279_480)
     rows[30:] = [(number, key, point + (at != lucky)) for at, (number, key, point) in enumerate(rows[30:], 30)]
     assert check(unnumbered(rows, counted), status=2)["false"] == []
+    anchor = "--anchor", "{}:{}".format(*rows[0])
+    assert check(unnumbered(rows, counted), *anchor, "--column", "game=none")["agree"] == 30
     monkeypatch.setitem(SCHEMES, "bustabit", SCHEMES["bustabit"]._replace(checkpoint=(rows[-1][1], 2_279_441)))
     report = check(unnumbered(rows, counted), walk=True)
     assert (report["agree"], report["unchecked"], report["games"][0]["game"]) == (30, 10, 12_279_441)

@@ -29,6 +29,8 @@ from zbc_apps.wire.text import tidy
 _MOST_ROWS_SHOWN = 50
 _MOST_NONCES = 100_000
 _AGREEMENTS = {True: "agrees", False: "DIFFERS", None: "not checked"}
+_ANCHOR = options.Parsed("GAME:HASH", crash_file.read_anchor)
+_PLINKO_SCHEME = click.Choice(list(drops.PLINKO_SCHEMES), case_sensitive=False)
 
 
 def _read_roles(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
@@ -51,27 +53,15 @@ def fair() -> None:
     """Verify other casinos' crash, Plinko and Andar Bahar results."""
 
 
-@fair.command()
+@fair.command(context_settings={"show_default": True})
 @click.argument("file")
 @click.option("--scheme", required=True, metavar="NAME", help=f"One of {', '.join(SCHEMES)}.")
-@click.option(
-    "--anchor",
-    "anchors",
-    type=options.Parsed("GAME:HASH", crash_file.read_anchor),
-    multiple=True,
-    help="A later game's number and hash, from which the earlier games' hashes follow.",
-)
+@click.option("--anchor", "anchors", type=_ANCHOR, multiple=True, help="A later game, which gives the earlier hashes.")
 @click.option("--salt", type=tidy_hash_text, metavar="TEXT", help="By default the scheme's own; '' for unsalted games.")
 @_column_option(crash_file.HEADINGS)
-@click.option(
-    "--walk/--no-walk",
-    default=None,
-    help="Whether the chain must lead to the operator's commitment. It must, unless you give another --salt.",
-)
+@click.option("--walk/--no-walk", default=None, help="Walk to the commitment: the default, except with another --salt.")
 @click.option("--commitment", type=options.HASH, help="Walk to this commitment, and not to the scheme's.")
-@click.option(
-    "--max-links", type=click.IntRange(1, 10**12), default=MOST_LINKS, show_default=True, help="For all walks together."
-)
+@click.option("--max-links", type=click.IntRange(1, 10**12), default=MOST_LINKS, help="For all walks together.")
 @_all_option
 @reporting
 def crash(file: str, scheme: str, named: Named, max_links: int, show_all: bool, **asked: Any) -> Report:
@@ -109,11 +99,7 @@ def new_chain(file: str, games: int, link: Link, force: bool) -> Report:
 
 @fair.command()
 @click.argument("file", required=False)
-@click.option(
-    "--scheme",
-    type=click.Choice(list(drops.PLINKO_SCHEMES), case_sensitive=False),
-    help=f"By default {drops.DEFAULT_SCHEME}.",
-)
+@click.option("--scheme", type=_PLINKO_SCHEME, help=f"By default {drops.DEFAULT_SCHEME}.")
 @click.option("--server-seed")
 @click.option("--client-seed")
 @_commitment_option
@@ -129,8 +115,6 @@ def plinko(file: str | None, scheme: str | None, seeds: str | None, named: Named
 
     With a file, the other options stand in for columns that it lacks.
     """
-    if bet["risk"] is not None:
-        drops.check_risk(bet["risk"], scheme or drops.DEFAULT_SCHEME)
     if file is None:
         if None in (bet[key] for key in ("server_seed", "client_seed", "nonce", "rows")):
             raise InputError("give a file of bets, or all of --server-seed, --client-seed, --nonce, --rows and --risk")
@@ -151,9 +135,7 @@ def plinko(file: str | None, scheme: str | None, seeds: str | None, named: Named
 def _drops_report(
     scheme: str, server_seed: str, client_seed: str, commitment: bytes | None, nonce: str, rows: int, risk: str | None
 ) -> Report:
-    is_priced = bool(drops.PLINKO_SCHEMES[scheme].risks)
-    if risk is None and is_priced:
-        raise InputError("the multiplier depends on the risk, so give --risk")
+    drops.check_risk(risk, scheme)
     seed = drops.seed_for(scheme, server_seed, commitment)
     summary, lines = _seed_report(seed, server_seed, commitment, client_seed)
     found = [drops.drop(seed.text, tidy(client_seed), each, rows, risk, scheme).to_json() for each in _nonces(nonce)]
@@ -162,7 +144,7 @@ def _drops_report(
         summary |= found[0]
         lines += ["", *draw_path(found[0]["path"])]
     lines += ["", *_row_lines(found, drops.Drop._fields, "><>>", show_all=True)]
-    if not is_priced:
+    if not drops.PLINKO_SCHEMES[scheme].risks:
         lines.append("Not checked: the multiplier, as this operator's own vary with the stake.")
     elif risk and risk.strip().lower() == "expert":
         lines.append("The expert tables come from one source only.")

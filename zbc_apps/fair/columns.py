@@ -49,7 +49,7 @@ class Column:
         return [cell for row in self.rows if (cell := row.cells[self.index]) and not is_blank(cell)]
 
     def is_called(self, name: str) -> bool:
-        return str(self.index + 1) == name or "" != _letters(self.heading) == _letters(name)
+        return str(self.index + 1) == name or "" != letters(self.heading) == letters(name)
 
     def mostly(self, test: Callable[[str], object]) -> bool:
         return 2 * sum(bool(test(cell)) for cell in self.cells) > len(self.cells)
@@ -113,7 +113,7 @@ class Table:
 
     def _find_header(self) -> Row | None:
         """Of the first rows, the one with most known headings. Spaces may also part one heading, and shift the rest."""
-        typed = [re.escape(_letters(name)) for name in self._named.values() if not name.isdigit()]
+        typed = [re.escape(letters(name)) for name in self._named.values() if not name.isdigit()]
         pattern = "|".join([*typed, *(each for ranks in self._known.values() for each in ranks)])
 
         def known_in(row: Row) -> int:
@@ -150,11 +150,11 @@ def _lines_of_other_games(body: Sequence[Row], headings: Sequence[str], game: st
 
 def is_headed(heading: str, pattern: str) -> bool:
     """`Game ID` and `game_id` are both `gameid`. A nested key such as `data.game.id` is that too, and also `id`."""
-    parts = [_letters(part) for part in heading[:200].rstrip(".").split(".")]
+    parts = [letters(part) for part in heading[:200].rstrip(".").split(".")]
     return any(name and re.fullmatch(pattern, name) for name in (parts[-1], "".join(parts[-2:])))
 
 
-def _letters(heading: str) -> str:
+def letters(heading: str) -> str:
     return re.sub(r"[^\w#]|_", "", heading.lower())
 
 

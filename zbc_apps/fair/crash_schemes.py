@@ -9,10 +9,12 @@ import re
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Literal, NamedTuple
 
 from zbc_apps.analysis.odds import Odds
 from zbc_apps.errors import InputError, quoted
+from zbc_apps.fair.columns import letters
 from zbc_apps.fair.seeds import encode_text
 from zbc_apps.games.game import Chance, hundredths
 
@@ -52,8 +54,8 @@ class Scheme(NamedTuple):
     commitment: str | None = None
     checkpoint: tuple[str, int] = ("", 0)
     """A past game's hash, and how many links lead from it to the commitment. A walk can stop there."""
-    reach: Callable[[int], Fraction] | None = None
-    """The chance of reaching a target above 100."""
+    reach: Callable[[int], Fraction] | None = partial(Fraction, 99)
+    """The chance of reaching a target above 100. None if too little is published."""
 
 
 def point_of_99(r: int) -> int:
@@ -104,14 +106,8 @@ def _gamdom(game_hash: bytes, salt: str) -> int:
     return math.floor(100 * (_E - r / 50) / (_E - r))
 
 
-def _reach_99(target: int) -> Fraction:
-    return Fraction(99, target)
-
-
 SCHEMES = {
-    "bcgame": Scheme(
-        "text", _bcgame, "0000000000000000000e3a66df611d6935b30632f352e4934c21059696117f28", reach=_reach_99
-    ),
+    "bcgame": Scheme("text", _bcgame, "0000000000000000000e3a66df611d6935b30632f352e4934c21059696117f28"),
     "bustabit-v1": Scheme(
         "text",
         _bustabit_v1,
@@ -126,7 +122,6 @@ SCHEMES = {
         "0000000000000000004d6ec16dafe9d8370958664c1dc422f452892264c59526",
         "86728f5fc3bd99db94d3cdaf105d67788194e9701bf95d049ad0e1ee3d004277",
         ("b88e971826215ca01744852dea35bab47eb2a906dac3b0b26a653216b5b86b7f", 8_100_000),
-        _reach_99,
     ),
     "bustabit": Scheme(
         "raw",
@@ -134,7 +129,6 @@ SCHEMES = {
         "00000000000000000001e08b7fd44f95e3e950ac65650a8031a6d5e1750e34be",
         "567a98370fb7545137ddb53687723cf0b8a1f5e93b1f76f4a1da29416930fa59",
         ("5a57c87e0f0286858d239c5e84558d0f1c5db2cf575406116fa6a1f0e5a4f857", 3_300_000),
-        _reach_99,
     ),
     "stake": Scheme(
         "text",
@@ -142,7 +136,6 @@ SCHEMES = {
         "0000000000000000001b34dc6a1e86083f95500b096231436e9b25cbdd0075c4",
         "78a9757d3be42b74a3f70239078ad9317125fe9ee630d5bdada46de963e56752",
         ("41046cbc2e40490432b6bd9bc164891defd26933f0552b402225a16aca783591", 2_000_000),
-        _reach_99,
     ),
     "gamdom": Scheme(
         "text",
@@ -153,14 +146,14 @@ SCHEMES = {
         lambda target: Fraction(99, 100) * Fraction(98, target - 2),
     ),
     "thrill": Scheme(reach=lambda target: Fraction(100, 101) * Fraction(100, target)),
-    **dict.fromkeys(("gamba", "500casino", "shuffle", "goated", "cybet", "links-only"), Scheme()),
+    **dict.fromkeys(("gamba", "500casino", "shuffle", "goated", "cybet", "links-only"), Scheme(reach=None)),
 }
 
 
 def find_scheme(name: str) -> str:
     """The name as `SCHEMES` spells it, from such forms as `BC.Game` and `500 Casino`."""
     for known in SCHEMES:
-        if _letters(known) == _letters(name):
+        if letters(known) == letters(name):
             return known
     raise InputError(f"{quoted(name)} is not a scheme; the choices are {', '.join(SCHEMES)}")
 
@@ -206,7 +199,3 @@ def point_of(game_hash: bytes, number: int | None, name: str, salt: str | None) 
         cause = f"BC.Game changed its salt after game {_BCGAME_SALTED[-1]:,}, so give --salt. Its verifier shows "
         raise NoPoint(cause + " and, from May 2023, ".join(BCGAME_LATER_SALTS[:2]))
     return scheme.point(game_hash, salt)
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))

@@ -99,9 +99,10 @@ def _pay_table(rows: int, risk: str | None, scheme: str) -> list[int]:
     return pay_table(rows, name) if name else []
 
 
-def check_risk(risk: str, scheme: str) -> None:
+def check_risk(risk: str | None, scheme: str) -> None:
     if (risks := PLINKO_SCHEMES[scheme].risks) and not _pay_table(ROWS[0], risk, scheme):
-        raise InputError(f"the risk is one of {', '.join(risks)}, not {quoted(risk)}")
+        wrong = "" if risk is None else f", and not {quoted(risk)}"
+        raise InputError(f"the multiplier depends on the risk, so give --risk as one of {', '.join(risks)}{wrong}")
 
 
 def seed_for(scheme: str, pasted: str, commitment: bytes | None) -> Seed:
@@ -148,6 +149,8 @@ def check_plinko(
     table = Table(rows, "plinko", HEADINGS, named)
     is_stakes_archive = any("stateplinko" in each.heading.lower() for each in table.columns)
     is_guessed, scheme = scheme is None and not is_stakes_archive, scheme or DEFAULT_SCHEME
+    if "risk" in given:
+        check_risk(given["risk"], scheme)
     for role in HEADINGS:
         if role != "risk" or PLINKO_SCHEMES[scheme].risks:
             table.take(role, lambda column: not _NOT_THIS_BETS.search(column.heading))
