@@ -93,9 +93,7 @@ def decode_block(record: bytes, *, limits: bool = True) -> Block:
     """From one record, in JSON or the compact form."""
     check_bytes("a block's record", record)
     with liftable():
-        return read_block_record(
-            only_record(filter(None, read_records(iter([record]), choose(limits)))).value, choose(limits)
-        )
+        return read_block_record(only_record(read_records(iter([record]), choose(limits))).value, choose(limits))
 
 
 def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Iterator[bytes]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from zbc_apps.chain.stream import check_shape
 from zbc_apps.errors import InputError
 from zbc_apps.wire import limits
 
@@ -40,7 +39,7 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
     while (start := end + len((gap.match(text, end) or [""])[0])) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         value, end = _DECODER.raw_decode(text, start)
-        check_shape(value)
+        limits.count_nested(value)
         yield line, value
 
 

@@ -67,10 +67,27 @@ def check_bet_size(transaction: bytes) -> None:
         raise LimitExceeded(f"a solo bet of {len(transaction):,} bytes is over the limit of 256 KiB")
 
 
+def check_record(limits: Limits, size: int = 0, values: int = 0) -> None:
+    if size > limits.record_bytes:
+        raise too_large()
+    if values > limits.record_values:
+        raise LimitExceeded(f"the record is over the limit of {RECORD_VALUES:,} values")
+
+
+def count_nested(record: object) -> int:
+    """The values in a parsed record, which must not be nested too deeply."""
+    values, level = 0, [record] if isinstance(record, dict | list) else []
+    for _ in range(NESTING):
+        values += sum(map(len, level))
+        inner = (each for outer in level for each in (outer.values() if type(outer) is dict else outer))
+        if not (level := [each for each in inner if type(each) in (dict, list)]):
+            return values
+    raise too_deep()
+
+
 def check_packed(packed: bytes | bytearray, limits: Limits) -> None:
     """Measure msgpack, since parsing can take a hundred times its size. Anything malformed is left to the parser."""
-    if len(packed) > limits.record_bytes:
-        raise too_large()
+    check_record(limits, len(packed))
     reader = msgpack.Unpacker(max_buffer_size=len(packed) + 1, read_size=1)
     reader.feed(packed)
     unread, values = [1], 1  # `unread` counts the values left at each level
@@ -79,8 +96,7 @@ def check_packed(packed: bytes | bytearray, limits: Limits) -> None:
             unread[-1] -= 1
             if (start := packed[reader.tell()]) in _ARRAYS or start in MAPS:
                 size = reader.read_array_header() if start in _ARRAYS else 2 * reader.read_map_header()
-                if (values := values + size) > limits.record_values:
-                    raise too_many()
+                check_record(limits, values=(values := values + size))
                 if len(unread) > NESTING:
                     raise too_deep()
                 unread.append(size)
@@ -105,7 +121,3 @@ def too_large() -> LimitExceeded:
 
 def too_deep() -> LimitExceeded:
     return _TooDeep(f"the record is nested over the limit of {NESTING} levels")
-
-
-def too_many() -> LimitExceeded:
-    return LimitExceeded(f"the record is over the limit of {RECORD_VALUES:,} values")
