@@ -66,6 +66,11 @@ def write_tables(chain, path):
     return path
 
 
+def change(node, script):
+    with closing(sqlite3.connect(node)) as database:
+        database.executescript(script)
+
+
 def dump_tables(path, folder, blob=bytes.hex, encoding="utf-8", **dialect):
     folder.mkdir()
     with closing(sqlite3.connect(path)) as database:

@@ -1,14 +1,12 @@
 import base64
 import gzip
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from tests.commands import read_lines, write_lines
 from tests.kit import ALICE, HOUSE_KEY, Chain, app, bet, genesis, signed
-from tests.node_tables import dump_tables, import_options, write_tables
+from tests.node_tables import change, dump_tables, import_options, write_tables
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.tools import Producer
 
@@ -27,11 +25,6 @@ def run_import(ask, generated, tmp_path):
         return ask("import", source, tmp_path / "chain", *options, status=status)
 
     return run
-
-
-def change(node, script):
-    with closing(sqlite3.connect(node)) as database:
-        database.executescript(script)
 
 
 def test_an_sqlite_file_replays_to_the_same_root_and_is_not_changed(ask, run_import, node, ledger, root, tmp_path):
@@ -142,7 +135,8 @@ def test_nothing_is_named_twice(run_import, node, twice):
 
 def test_a_dump_of_blank_lines_is_refused(run_import, node, tmp_path):
     dumps = dump_tables(node, tmp_path / "dumps")
-    (dumps / "app.csv").rename(dumps / "app.csv.gz").write_bytes(gzip.compress(b"\n" * 2**20) * 130)
+    headings = gzip.compress(b"id,app_type,status,created_height")
+    (dumps / "app.csv").rename(dumps / "app.csv.gz").write_bytes(headings + gzip.compress(b"\n" * 2**20) * 130)
     assert run_import(dumps, status=2)["code"] == "limit_exceeded"
 
 
@@ -150,10 +144,10 @@ def test_a_dump_of_blank_lines_is_refused(run_import, node, tmp_path):
     ("script", "named"),
     [
         ("DELETE FROM main_block WHERE height = 7", "block 7 is missing"),
-        ("INSERT INTO main_block SELECT * FROM main_block WHERE height = 7", "block 7 is there more than once"),
+        ("INSERT INTO main_block (height) VALUES (7)", "block 7 is there more than once"),
         ("DELETE FROM main_block WHERE height = 40", "block 40 is missing"),
         ("DELETE FROM node_registry WHERE height = 0", "has no owner"),
-        ("UPDATE main_block SET block_seed = '!' WHERE height = 7", "block 7: block_seed"),
+        ("UPDATE main_block SET block_seed = '!' WHERE height = 7", "height 7: block_seed"),
         (
             "UPDATE zbc_transaction SET fee = 1 WHERE height = 7 AND transaction_index = 2",
             "in block 7: its row does not",

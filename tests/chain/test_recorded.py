@@ -3,7 +3,9 @@
 import pytest
 
 from tests.commands import read_lines, write_lines
+from tests.kit import Chain, app, bet, signed
 from zbc_apps import Module
+from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.recorded import Recording
 
 
@@ -85,3 +87,39 @@ def test_what_was_not_compared_is_said(events, ledger, tmp_path):
     ]
     assert coverage([{"app_id": 1, "payout": 0}] * 2).not_compared[0] == "what was paid and what is owed, in 2 records"
     assert "paid and" not in str(coverage([{"app_id": 1, "payout": 0, "paid": 0}]))
+
+
+def test_a_table_is_compared_as_its_records_are(ask, cli, generated, ledger, events, tmp_path):
+    command = "replay", generated, "--db", ledger, "--expect", (table := tmp_path / "table.csv")
+    keys = "height", "event", "app_id", "account", "token", "amount", "reason"
+    rows = [";".join(str(event.get(key, "")) for key in keys) for event in events]
+    table.write_text("\n".join(["Our events", ";".join(keys).title(), *rows]), "utf-16")
+    assert ask(*command)["compared"] == len(events)
+
+    bets = ask("bets", "--db", ledger, "--status", "paid")["bets"]
+    assert cli("bets", "--db", ledger, "--status", "paid", "-o", table).status == 0
+    assert ask(*command)["compared"] == len(bets)
+    table.write_text(f"App ID,payout\n{bets[0]['app_id']},{int(bets[0]['winnings']) + 1}\n")
+    assert "line 2: payout" in ask(*command, status=10)["error"]
+    table.write_text("id,payout\n1,1\n")
+    assert "app_id" in ask(*command, status=2)["error"]
+
+
+def test_a_no_op_is_no_lost_bet_and_no_difference_of_formula(ask, tmp_path):
+    chain = Chain()
+    chain.add(bet("slots"), signed(app("dice under")._replace(params=b"\0")))
+    chain.idle(2)
+    write_chain(tmp_path / "chain", chain.genesis, chain.blocks)
+    slots, dice = (each.app_id for each in chain.module.read().bets())
+
+    def differences(*records, status=10):
+        recording = write_lines(tmp_path / "recording", records)
+        return ask("replay", tmp_path / "chain", "--expect", recording, status=status).get("differences")
+
+    apart = {"dice": {"compared": 1, "differ": 0, "noops": 1}, "slots": {"compared": 1, "differ": 1, "noops": 0}}
+    assert differences({"app_id": dice, "payout": 0}, {"app_id": slots, "payout": 1}) == apart
+    assert (
+        differences(*({"height": 3, "event": "drawn", "app_id": each, "amount": 1} for each in (dice, slots))) == apart
+    )
+    assert differences({"app_id": dice, "payout": 0}) == {"dice": apart["dice"]}
+    assert differences({"app_id": dice, "payout": 0, "reason": "malformed_bet"}, status=0) is None

@@ -12,9 +12,9 @@ from zbc_apps.chain.node_chain import NodeChain, Payout
 from zbc_apps.chain.node_tables import NodeTables
 from zbc_apps.chain.output import Output, check_output, writing
 from zbc_apps.chain.source import FilePath
-from zbc_apps.chain.tables import read_rows
+from zbc_apps.chain.tables import read_named_rows
 from zbc_apps.chain.values import Fields, located
-from zbc_apps.errors import InputError, InvalidBlock
+from zbc_apps.errors import InputError, InvalidBlock, quoted
 from zbc_apps.host.module import Module
 from zbc_apps.protocol.blocks import Block, Deposit
 from zbc_apps.protocol.envelopes import ENVELOPES
@@ -22,7 +22,7 @@ from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.integers import MAX
 
 _MOST_NAMED = 20
 _LONGEST_TRIAL = 100_000
@@ -95,7 +95,9 @@ class NodeImport:
         return Imported(height, counts["blocks"], counts["bets"], rules.envelope, node.lost, warnings)
 
     def _start(self, rules: Rules) -> NodeChain:
-        return NodeChain(self.tables, self.first, self.genesis_hash, self.pool, rules, self.upgrades)
+        return NodeChain(
+            self.tables, self.first, self.genesis_hash, pool=self.pool, rules=rules, upgrades=self.upgrades
+        )
 
     def _whole(
         self,
@@ -150,19 +152,15 @@ def _pays_as(payouts: list[Payout], genesis: Genesis, envelope: str, blocks: lis
 
 def _read_deposits(path: FilePath) -> dict[int, list[Deposit]]:
     """By height, from any table with the columns `height`, `amount` in atomic units, and perhaps `token`."""
-    deposits, header = defaultdict(list), None
-    with located(str(path)):
-        for line, cells, _ in read_rows(path):
-            if {"height", "amount"} <= set(names := [cell.lower() for cell in cells]):
-                header = names
-            elif header is not None:
-                with located(f"line {line}"):
-                    if any(cells[len(header) :]):
-                        raise InputError("it has more cells than the header")
-                    row = Fields({name: cell for name, cell in zip(header, cells, strict=False) if cell})
-                    amount = check_integer("amount", row.get("amount", values.integer), 1)
-                    token = row.get("token", values.int64) if "token" in header else ZBC
-                    deposits[row.get("height", values.int64)].append(Deposit(token, amount))
-        if header is None:
-            raise InputError("it needs the columns height, token and amount")
+    deposits = defaultdict(list)
+    for place, cells in read_named_rows(path, {"height", "amount"}):
+        with located(place):
+            row, others = Fields(cells), sorted(cells.keys() - {"height", "amount"})
+            column = next((name for name in others if name in ("token", "token_id")), None)
+            if others and not column:
+                raise InputError(f"no column is headed token, and {quoted(others[0])} may be it; rename or remove that")
+            deposit = Deposit(
+                row.get(column, values.int64) if column else ZBC, row.get("amount", values.between(1, MAX))
+            )
+            deposits[row.get("height", values.int64)].append(deposit)
     return dict(deposits)

@@ -1,26 +1,25 @@
-"""Walking a node's tables side by side, one height at a time."""
+"""A node's tables as blocks, one height at a time."""
 
-import heapq
-import struct
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.node_tables import LAYOUTS, NodeTables, account, blob, is_set, number
-from zbc_apps.chain.values import Fields, located
+from zbc_apps.chain.dumps import account, blob, readings
+from zbc_apps.chain.node_tables import Level, NodeTables, Row
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.create_app import CREATE_APP
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.integers import MAX
 from zbc_apps.wire.transaction import Head, Tail, encode_transaction, transaction_id
 
 _FINISHED = 2
+_LATEST_TIME = 10**11
+"""In seconds it is the year 5138, and in milliseconds 1973."""
 
 
 class Payout(NamedTuple):
@@ -31,240 +30,200 @@ class Payout(NamedTuple):
     owed: int
 
 
-class _Cursor:
-    """One table's rows, taken in order of height."""
-
-    def __init__(self, tables: NodeTables, role: str) -> None:
-        self._rows = tables.rows(role) if role != "apps" or tables.has(role) else iter(())
-        self._column = LAYOUTS[role].needed[0]
-        self._next = next(self._rows, None)
-
-    @property
-    def height(self) -> int | None:
-        """That of the next row."""
-        return None if self._next is None else int(self._next[self._column])
-
-    def through(self, height: int) -> Iterator[Fields]:
-        while self._next is not None and self._next[self._column] <= height:
-            row, self._next = self._next, next(self._rows, None)
-            yield Fields(row)
-
-    def skip_through(self, height: int) -> None:
-        for _ in self.through(height):
-            pass
-
-
 class NodeChain:
-    def __init__(
-        self,
-        tables: NodeTables,
-        height: int | None,
-        genesis_hash: bytes | None,
-        pool: Mapping[int, int],
-        rules: Rules,
-        upgrades: Sequence[Upgrade],
-    ) -> None:
-        """It starts from the block at that height; by default the lowest."""
+    def __init__(self, tables: NodeTables, start: int | None, genesis_hash: bytes | None, **given: Any) -> None:
+        """It starts from the block at `start`; by default the lowest. `given` is the rest of the genesis."""
         self.counts = Counter[str]()
         self.lost: list[str] = []
         """Why each bet that is not in the chain could not be."""
-        self._blocks, self._nodes, self._transactions, self._apps = (_Cursor(tables, role) for role in LAYOUTS)
-        self._has_apps = tables.has("apps")
-        self._owners: dict[bytes, bytes] = {}
-        if (lowest := self._blocks.height) is None:
+        self._tables, self._has_apps = tables, tables.has("apps")
+        levels = (level for level in tables.levels() if level.blocks)
+        if (level := next(levels, None)) is None:
             raise InputError("the table of blocks is empty")
-        start = lowest if height is None else height
-        first = self._block_row(lowest)
-        if lowest == 0:
-            recorded = first.get("block_hash", blob)
+        if level.height == 0:
+            recorded = _block_row(level, 0).get("block_hash", blob)
             if genesis_hash not in (None, recorded):
                 raise InputError(f"--genesis-hash is not the hash of block 0, which is {recorded.hex()}")
             genesis_hash = recorded
         elif genesis_hash is None:
             raise InputError("the table has no block 0, whose hash the bets are signed for; give --genesis-hash")
-        self._blocks.skip_through(start - 1)
-        row = first if start == lowest else self._block_row(start)
-        with located(f"block {start}"):
-            self.genesis = Genesis(
-                genesis_hash=genesis_hash,
-                height=start,
-                hash=row.get("block_hash", blob),
-                timestamp=row.get("timestamp", values.int64),
-                seed=row.get("block_seed", blob),
-                pool=pool,
-                rules=rules,
-                upgrades=upgrades,
-            )
-        self._check_is_quiet(start, lowest)
+        if start not in (None, level.height):
+            level = next((each for each in levels if each.height >= start), level)
+        row = _block_row(level, level.height if start is None else start)
+        self.genesis = Genesis(
+            genesis_hash=genesis_hash,
+            height=level.height,
+            hash=row.get("block_hash", _hash),
+            timestamp=row.get("timestamp", _seconds),
+            seed=row.get("block_seed", blob),
+            **given,
+        )
+        self._check_is_quiet(level.height)
 
     def blocks(
         self, last: int | None, deposits: Mapping[int, list[Deposit]], on_payout: Callable[[Payout], None] | None
     ) -> Iterator[Block]:
-        height = self.genesis.height
-        while height < last if last is not None else self._blocks.height is not None:
-            height += 1
-            row = self._block_row(height)
-            with located(f"block {height}"):
-                apps = list(self._latest_solo_apps(height))
-                block = Block(self._header(height, row), self._bets(height, apps), deposits.get(height, ()))
+        height, owners = self.genesis.height, dict[bytes, bytes]()
+        for level in self._tables.levels():
+            if level.height > height and (level.blocks or last is not None):
+                height += 1
+                header, apps = _header(_block_row(level, height), owners), self._solo_apps(level)
+                block = Block(header, self._bets(level, apps), deposits.get(height, ()))
                 if on_payout:
                     self._report_payouts(apps, last, on_payout)
-            self.counts.update({"blocks": 1, "without a proof": block.header.proof is None})
-            yield block
-        if last is None:
-            for row in self._transactions.through(MAX):
-                if self._is_a_bet(row):
-                    self.lost.append(f"{_name(row)}: block {row.values['height']} is missing")
+                self.counts.update({"blocks": 1, "without a proof": header.proof is None})
+                yield block
+            elif level.height > height:
+                rows = [*filter(self._may_be_a_bet, level.transactions), *self._solo_apps(level)]
+                self.lost += [f"{row.place}: block {level.height} is missing" for row in rows]
+            if height == last:
+                return
+            # Keys change hands, and a row takes effect in the block after its own.
+            owners |= {row.get("node_public_key", blob): row.get("account_address", _owner) for row in level.nodes}
+        if last is not None:
+            raise InputError(f"block {height + 1} is missing in the table of blocks")
 
-    def _check_is_quiet(self, start: int, lowest: int) -> None:
+    def _check_is_quiet(self, start: int) -> None:
         """A genesis has no open bet, no debt and an empty window, so from any other block the pools would be wrong."""
-        would_do, busy_until = None, lowest
-        for placed, until in self._busy_spans(start):
-            if placed > busy_until:
-                would_do = placed - 1
-            busy_until = max(busy_until, until)
-        if busy_until <= start:
-            return
-        if would_do is None:
-            for placed, until in self._busy_spans(MAX):
-                if placed <= busy_until:
-                    busy_until = max(busy_until, until)
-            self._blocks.skip_through(busy_until - 1)
-            would_do = self._blocks.height if self._blocks.height == busy_until else None
-        state = "are open, owed or in the envelope's window" if self._has_apps else "may be owed, and no app table says"
-        advice = "No block in these tables would do" if would_do is None else f"--from {would_do} would do"
-        raise InputError(f"the chain cannot start from block {start}, where earlier bets {state}. {advice}")
-
-    def _busy_spans(self, through: int) -> Iterator[tuple[int, int]]:
-        """For each bet, the height that placed it, and the first after which it bears on no payment."""
-        window = self.genesis.rules.envelope_window - 1
-
-        def span(app: Fields) -> tuple[int, int]:
-            placed = app.values["created_height"]
-            if app.get("status", values.integer) != _FINISHED or number(app, "owed_payout"):
-                return placed, MAX
-            settled = max(number(app, "resolve_height") or 0, number(app, "block_height") or 0)
-            return placed, max(placed + window, settled + (window if number(app, "paid_payout") else 0))
-
-        heights = (row.values["height"] for row in self._transactions.through(through) if self._is_a_bet(row))
-        bets = ((placed, placed + window if self._has_apps else MAX) for placed in heights)
-        return heapq.merge(bets, map(span, self._latest_solo_apps(through)))
-
-    def _block_row(self, height: int) -> Fields:
-        found = list(self._blocks.through(height))
-        if len(found) != 1:
-            raise InputError(
-                f"block {height} is {'there more than once' if found else 'missing'} in the table of blocks"
+        quiet, busy_until = None, 0
+        for level in self._tables.levels():
+            busy_until = max([busy_until, *self._busy_until(level)])
+            if level.blocks and busy_until <= level.height:
+                quiet = level.height
+            if level.height >= start and (quiet is not None or busy_until == MAX):
+                break
+        if quiet != start:
+            state = (
+                "are open, owed or in the envelope's window" if self._has_apps else "may be owed, and no app table says"
             )
-        return found[0]
+            advice = "No block in these tables would do" if quiet is None else f"--from {quiet} would do"
+            raise InputError(f"the chain cannot start from block {start}, where earlier bets {state}. {advice}")
 
-    def _header(self, height: int, row: Fields) -> Header:
-        # Keys change hands, and a row takes effect in the block after its own.
-        for node in self._nodes.through(height - 1):
-            self._owners[node.get("node_public_key", blob)] = node.get("account_address", account)
-        key = row.get("blocksmith_public_key", blob)
-        if key not in self._owners:
-            raise InputError(f"its producer, {key.hex()}, has no owner in the node registry below that height")
-        return Header(
-            height=height,
-            hash=row.get("block_hash", blob),
-            previous_hash=row.get("previous_block_hash", blob),
-            timestamp=row.get("timestamp", values.int64),
-            seed=row.get("block_seed", blob),
-            proof=row.optional("proof", blob) or None,
-            producer_key=key,
-            producer_owner=self._owners[key],
-        )
+    def _busy_until(self, level: Level) -> Iterator[int]:
+        """For each bet that was placed there, the first height after which it bears on no payment."""
+        window = self.genesis.rules.envelope_window - 1
+        if any(map(self._may_be_a_bet, level.transactions)) or _lacks_transactions(level):
+            yield level.height + window if self._has_apps else MAX
+        for app in self._solo_apps(level):
+            is_settled = app.get("status", values.integer) == _FINISHED and not app.number("owed_payout")
+            settled = max(app.number("resolve_height"), app.number("block_height"))
+            leaves_window = max(level.height + window, settled + (window if app.number("paid_payout") else 0))
+            yield leaves_window if is_settled else MAX
 
-    def _bets(self, height: int, apps: list[Fields]) -> list[bytes]:
+    def _bets(self, level: Level, apps: list[Row]) -> list[bytes]:
         """Every CreateApp that can be rebuilt is kept, so that a game can be added to the genesis later."""
+        if _lacks_transactions(level):
+            cause = "as on a node that synced from a snapshot; only an archival node keeps them all"
+            self.lost.append(f"block {level.height} had transactions, and their rows are missing, {cause}")
+            return []
         transactions, seen = [], set()
-        for row in sorted(
-            self._transactions.through(height), key=lambda row: row.get("transaction_index", values.int64)
-        ):
-            if row.get("transaction_type", values.integer) != CREATE_APP:
-                continue
-            is_a_bet = self._is_a_bet(row)
-            with suppress(InputError, struct.error):
-                seen.add(transaction_id(row.get("transaction_hash", blob)))
+        rows = (row for row in level.transactions if row.get("transaction_type", values.integer) == CREATE_APP)
+        for row in sorted(rows, key=lambda row: row.get("transaction_index", values.int64)):
+            is_a_bet, name = self._may_be_a_bet(row), f"number {row.number('transaction_index')}"
             try:
-                transactions.append(_rebuild(row))
+                name = (recorded := row.get("transaction_hash", _hash)).hex()
+                seen.add(transaction_id(recorded))
+                transactions.append(_rebuild(row, recorded))
+                self.counts.update({"bets": is_a_bet, "multisig children": is_a_bet and row.is_set("multisig_child")})
             except InputError as error:
                 if is_a_bet:
-                    self.lost.append(f"{_name(row)} in block {height}: {error}")
-            else:
-                self.counts.update({"bets": is_a_bet, "multisig children": is_a_bet and is_set(row, "multisig_child")})
-        for app in apps:
-            if (app_id := app.get("id", values.int64)) not in seen:
-                self.lost.append(
-                    f"app {app_id} of block {height} has no transaction; only an archival node keeps them all"
-                )
+                    self.lost.append(f"transaction {name} in block {level.height}: {error}")
+        self.lost += [
+            f"app {app_id} of block {level.height} has no transaction; only an archival node keeps them all"
+            for app in apps
+            if (app_id := app.get("id", values.int64)) not in seen
+        ]
         return transactions
 
-    def _report_payouts(self, apps: list[Fields], last: int | None, on_payout: Callable[[Payout], None]) -> None:
+    def _report_payouts(self, apps: list[Row], last: int | None, on_payout: Callable[[Payout], None]) -> None:
         for app in apps:
-            is_drawn = last is None or (number(app, "resolve_height") or 0) <= last
-            if is_drawn and app.get("status", values.integer) == _FINISHED:
-                paid, owed = app.get("paid_payout", values.int64), number(app, "owed_payout") or 0
+            if app.get("status", values.integer) == _FINISHED and (
+                last is None or app.number("resolve_height") <= last
+            ):
+                paid, owed = app.get("paid_payout", _amount), app.optional("owed_payout", _amount) or 0
                 on_payout(Payout(app.get("id", values.int64), paid, owed))
             else:
                 self.counts["unfinished"] += 1
 
-    def _is_a_bet(self, row: Fields) -> bool:
-        """A body that cannot be read may be a bet's."""
+    def _may_be_a_bet(self, row: Row) -> bool:
         if row.get("transaction_type", values.integer) != CREATE_APP:
             return False
-        try:
-            body = row.get("transaction_body_bytes", blob)
-        except InputError:
-            return True
-        return bool(body) and body[0] in self.genesis.rules_at(row.values["height"]).games
+        with suppress(InputError, IndexError):  # a body that cannot be read may be a bet's
+            return row.get("transaction_body_bytes", blob)[0] in self.genesis.rules_at(row.height).games
+        return True
 
-    def _latest_solo_apps(self, through: int) -> Iterator[Fields]:
-        """Rows are versions of an app, and all have the height that it was created at."""
-        while (height := self._apps.height) is not None and height <= through:
-            versions = sorted(
-                self._apps.through(height),
-                key=lambda app: (is_set(app, "latest"), number(app, "block_height") or 0),
-            )
-            latest, games = {app.get("id", values.int64): app for app in versions}, self.genesis.rules_at(height).games
-            yield from (app for app in latest.values() if app.get("app_type", values.integer) in games)
+    def _solo_apps(self, level: Level) -> list[Row]:
+        """The latest version of each. All of an app's versions have the height that it was created at."""
+        versions = sorted(level.apps, key=lambda app: (app.is_set("latest"), app.number("block_height")))
+        latest = {app.get("id", values.int64): app for app in versions}.values()
+        return [app for app in latest if app.get("app_type", values.integer) in self.genesis.rules_at(app.height).games]
 
 
-def _rebuild(row: Fields) -> bytes:
-    """A CreateApp's bytes, which must have the hash that the node recorded."""
-    version = check_integer("version", row.get("version", values.integer), 1, 3)
+def _block_row(level: Level, height: int) -> Row:
+    if level.height != height or not level.blocks:
+        raise InputError(f"block {height} is missing in the table of blocks")
+    if len(level.blocks) > 1:
+        raise InputError(f"{level.blocks[1].place}: block {height} is there more than once, and its rows differ")
+    return level.blocks[0]
+
+
+def _lacks_transactions(level: Level) -> bool:
+    """Block 0 has no bets, whatever else it had."""
+    had_some = any(row.number("total_fee") or row.number("payload_length") for row in level.blocks)
+    return had_some and not level.transactions and level.height > 0
+
+
+def _header(row: Row, owners: Mapping[bytes, bytes]) -> Header:
+    if (key := row.get("blocksmith_public_key", _hash)) not in owners:
+        raise InputError(f"{row.place}: its producer, {key.hex()}, has no owner in the node registry below that height")
+    return Header(
+        height=row.height,
+        hash=row.get("block_hash", _hash),
+        previous_hash=row.get("previous_block_hash", _hash),
+        timestamp=row.get("timestamp", _seconds),
+        seed=row.get("block_seed", _sized(64)),
+        proof=row.optional("proof", lambda cell: _sized(80)(cell) if blob(cell) else None),
+        producer_key=key,
+        producer_owner=owners[key],
+    )
+
+
+def _rebuild(row: Row, recorded_hash: bytes) -> bytes:
+    """A CreateApp's bytes. Of a message's readings, the hash decides."""
     head = Head(
         CREATE_APP,
-        version,
-        row.get("timestamp", values.int64),
+        row.get("version", values.between(1, 3)),
+        row.get("timestamp", _seconds),
         row.get("sender_account_address", account),
         row.optional("recipient_account_address", account) or EMPTY_ACCOUNT,
-        row.get("transaction_body_bytes", blob),
+        row.optional("transaction_body_bytes", blob) or b"",
         row.get("fee", values.int64),
-        survival=number(row, "survival") or 0,
-        expiry=check_integer("expiry", number(row, "expiry") or 0, 0, 2**32 - 1),
+        survival=row.number("survival"),
+        expiry=row.optional("expiry", values.between(0, 2**32 - 1)) or 0,
     )
-    recorded, signature = row.get("transaction_hash", blob), row.optional("signature", blob) or b""
-    for message in _readings(row.values["message"]):
-        if sha3(transaction := encode_transaction(head, Tail(None, message, signature))) == recorded:
+    signature = row.optional("signature", blob) or b""
+    for message in readings(row.values["message"]):
+        if sha3(transaction := encode_transaction(head, Tail(None, message, signature))) == recorded_hash:
             return transaction
-    if is_set(row, "multisig_child"):
+    if row.is_set("multisig_child"):
         raise InputError("it is a child of a multisignature transaction, and its row does not rebuild to its hash")
     raise InputError("its row does not rebuild to its hash. It may have an escrow, which the table does not hold")
 
 
-def _readings(message: Any) -> list[bytes]:
-    """A message of `cafe` may be text or hex. The hash decides."""
-    if message is None or isinstance(message, bytes):
-        return [message or b""]
-    readings = [str(message).encode(errors="surrogateescape")]
-    with suppress(InputError):
-        readings.append(blob(str(message)))
-    return readings
+def _sized(size: int) -> values.Convert[bytes]:
+    return lambda cell: values.sized_data(size)(blob(cell))
 
 
-def _name(row: Fields) -> str:
-    with suppress(InputError):
-        return f"transaction {row.get('transaction_hash', blob).hex()}"
-    return f"transaction number {row.values['transaction_index']}"
+def _seconds(cell: Any) -> int:
+    if (time := values.int64(cell)) > _LATEST_TIME:
+        raise InputError(f"{time} looks like milliseconds, and a node counts seconds")
+    return time
+
+
+def _owner(cell: Any) -> bytes:
+    if (owner := account(cell)) == EMPTY_ACCOUNT:
+        raise InputError("it is blank, so the bets of this node's owner could not be told")
+    return owner
+
+
+_hash, _amount = _sized(32), values.between(0, MAX)

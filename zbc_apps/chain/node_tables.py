@@ -1,22 +1,18 @@
 """A node's tables, from its SQLite file or from a folder of CSV dumps, in order of height."""
 
-import base64
-import re
+import heapq
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.tables import Row, read_dump
-from zbc_apps.chain.values import Fields, located
+from zbc_apps.chain.dumps import NULLS, column_in, read_dump
+from zbc_apps.chain.values import Convert, Fields, Value, located
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType, is_account
-
-Record = dict[str, Any]
-"""By this project's name for each column. A column that the table lacks is None."""
 
 
 class Layout(NamedTuple):
@@ -35,7 +31,7 @@ LAYOUTS = {
     "blocks": Layout(
         ["main_block"],
         ["height", "block_hash", "previous_block_hash", "timestamp", "block_seed", "blocksmith_public_key"],
-        ["proof"],
+        ["proof", "total_fee", "payload_length"],
     ),
     "nodes": Layout(["node_registry"], ["height", "node_public_key", "account_address"]),
     "transactions": Layout(
@@ -54,8 +50,41 @@ LAYOUTS = {
 }
 _OLDER_NAMES = {("transactions", "height"): "block_height"}
 _DUMP_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
-_TITLE_ROWS = 20
-_HEX_LITERAL = re.compile(r"[xX]'([0-9a-fA-F]*)'|\\x([0-9a-fA-F]*)")
+
+
+class Row(Fields):
+    """By this project's name for each column. Null, and a column that the table lacks, are absent."""
+
+    def __init__(self, role: str, table: str, line: int | None, cells: Sequence[Any]) -> None:
+        columns = LAYOUTS[role].columns
+        # Only its hash can tell whether a message of `null` is one.
+        named = zip(columns, cells, strict=True)
+        super().__init__({name: cell for name, cell in named if name == "message" or not _is_null(cell)})
+        self.role = role
+        self.place = f"{table}: line {line}" if line else f"{table}: a row with {columns[0]} {quoted(cells[0])}"
+        self.height = self.get(columns[0], values.int64)
+
+    def get(self, key: str, convert: Convert[Value]) -> Value:
+        try:
+            return super().get(key, convert)
+        except InputError as error:
+            raise InputError(f"{self.place}: {error}") from None
+
+    def number(self, column: str) -> int:
+        return self.optional(column, values.int64) or 0
+
+    def is_set(self, column: str) -> bool:
+        return str(self.values.get(column)).strip().lower() in ("1", "t", "true")
+
+
+class Level(NamedTuple):
+    """The rows of one height, by role."""
+
+    height: int
+    blocks: list[Row]
+    nodes: list[Row]
+    transactions: list[Row]
+    apps: list[Row]
 
 
 class NodeTables:
@@ -71,12 +100,10 @@ class NodeTables:
         self.source = source
         self._tables = tables
         self._columns = columns
-        self._queries: dict[str, str] = {}
+        self._queries: dict[str, tuple[str, str]] = {}
         with self._reading():
             # CSV dumps need not be in order, so they go into a temporary database, which sorts them on disk.
-            self._database = sqlite3.connect(
-                "" if source.is_dir() else f"{source.resolve().as_uri()}?mode=ro", uri=True
-            )
+            self._database = sqlite3.connect("") if source.is_dir() else _open_read_only(source.resolve())
             self._database.text_factory = lambda text: text.decode(errors="surrogateescape")
             self._database.execute("BEGIN")  # one view of all the tables, even while the node runs
 
@@ -89,19 +116,25 @@ class NodeTables:
     def has(self, role: str) -> bool:
         return role in self._tables or self._find(role) is not None
 
-    def rows(self, role: str) -> Iterator[Record]:
-        layout = LAYOUTS[role]
-        with self._reading():
-            if role not in self._queries:
-                self._queries[role] = self._query(role)
-            for row in self._database.execute(self._queries[role]):
-                record = dict(zip(layout.columns, row, strict=True))
-                with located(f"the {layout.needed[0]} of a row of {role}"):
-                    record[layout.needed[0]] = values.int64(row[0])
-                yield record
+    def levels(self) -> Iterator[Level]:
+        """Every height that has a row, in order. A row that is given twice counts once."""
+        tables = [self._rows(role) for role in LAYOUTS if role != "apps" or self.has(role)]
+        for height, rows in groupby(heapq.merge(*tables, key=lambda row: row.height), lambda row: row.height):
+            by_role: dict[str, dict[object, Row]] = {role: {} for role in LAYOUTS}
+            for row in rows:
+                by_role[row.role].setdefault(tuple(row.values.items()), row)
+            yield Level(height, *(list(distinct.values()) for distinct in by_role.values()))
 
     def close(self) -> None:
         self._database.close()
+
+    def _rows(self, role: str) -> Iterator[Row]:
+        with self._reading():
+            if role not in self._queries:
+                self._queries[role] = self._query(role)
+            table, query = self._queries[role]
+            for line, *cells in self._database.execute(query):
+                yield Row(role, table, line, cells)
 
     def _find(self, role: str) -> str | None:
         """The table's name, or its file's."""
@@ -114,85 +147,71 @@ class NodeTables:
         names = [self._tables[role]] if role in self._tables else LAYOUTS[role].names
         return next((found[name.lower()] for name in names if name.lower() in found), None)
 
-    def _query(self, role: str) -> str:
+    def _query(self, role: str) -> tuple[str, str]:
+        """What messages call the table, and SQL for each row's line and cells."""
         if (name := self._find(role)) is None:
             wanted = self._tables.get(role) or " or ".join(LAYOUTS[role].names)
             raise InputError(f"{self.source} has no table {wanted}; name it with --table {role}=NAME")
         if self.source.is_dir():
-            with located(str(self.source / name)):
-                table, columns = role, self._load_dump(role, self.source / name)
-        else:
-            described = self._database.execute(f"SELECT * FROM {_identifier(name)} LIMIT 0").description
-            table, headings = name, [column[0] for column in described]
-            with located(name):
-                columns = ["NULL" if at is None else _identifier(headings[at]) for at in self._places(role, headings)]
-        return f"SELECT {', '.join(columns)} FROM {_identifier(table)} ORDER BY CAST({columns[0]} AS INTEGER)"
+            with located(path := str(self.source / name)):
+                self._load_dump(role, path)
+            return path, f"SELECT * FROM {role} ORDER BY CAST({LAYOUTS[role].needed[0]} AS INTEGER), line"
+        described = self._database.execute(f"SELECT * FROM {_identifier(name)} LIMIT 0").description
+        with located(name):
+            places = self._places(role, [column[0] for column in described])
+        columns = ["NULL" if at is None else _identifier(described[at][0]) for at in places]
+        return (
+            name,
+            f"SELECT NULL, {', '.join(columns)} FROM {_identifier(name)} ORDER BY CAST({columns[0]} AS INTEGER)",
+        )
 
     def _places(self, role: str, headings: Sequence[str]) -> list[int | None]:
-        """Where each of the layout's columns is."""
-        layout, known = LAYOUTS[role], [heading.lower() for heading in headings]
+        """Where each of the layout's columns is. Of `seed` and `hex(seed)`, the second is the one that a dump keeps."""
+        known = {heading.strip().lower(): at for at, heading in enumerate(headings)}
+        known |= {name: at for at, heading in enumerate(headings) if (name := column_in(heading))}
         places = []
-        for column in layout.columns:
+        for column in LAYOUTS[role].columns:
             chosen = self._columns.get(f"{role}.{column}")
             names = [chosen.lower()] if chosen else [column, _OLDER_NAMES.get((role, column))]
-            places.append(next((known.index(name) for name in names if name in known), None))
-            if places[-1] is None and (chosen or column in layout.needed):
+            places.append(next((known[name] for name in names if name in known), None))
+            if places[-1] is None and (chosen or column in LAYOUTS[role].needed):
                 raise InputError(f"it has no column {chosen or column}; name it with --column {role}.{column}=NAME")
         return places
 
-    def _load_dump(self, role: str, path: Path) -> list[str]:
-        rows = read_dump(path)
-        top = list(islice(rows, _TITLE_ROWS))
-        wanted = {*LAYOUTS[role].needed, *(name.lower() for name in self._columns.values())}
-        header = max(top, key=lambda row: len(wanted.intersection(map(str.lower, row.cells))), default=Row(0, []))
-        places, columns = self._places(role, header.cells), LAYOUTS[role].columns
-        width = max(at for at, cell in enumerate(header.cells, 1) if cell)
-
-        def picked(row: Row) -> list[str | None]:
-            if len(row.cells) < width or any(row.cells[width:]):
-                raise InputError(f"line {row.line} has {len(row.cells)} cells, and the header has {width}")
-            return [None if at is None or row.cells[at] in ("NULL", "null", "\\N") else row.cells[at] for at in places]
-
-        body = (row for row in chain(top, rows) if row.line > header.line and row.cells != header.cells)
-        self._database.execute(f"CREATE TABLE {role} ({', '.join(columns)})")
-        self._database.executemany(f"INSERT INTO {role} VALUES ({', '.join('?' * len(columns))})", map(picked, body))
-        return columns
+    def _load_dump(self, role: str, path: str) -> None:
+        rows = read_dump(path, {*LAYOUTS[role].needed, *(name.lower() for name in self._columns.values())})
+        places, columns = self._places(role, next(rows)[1]), LAYOUTS[role].columns
+        # Text that is not UTF-8 can only be bound as bytes.
+        picked = (
+            [line, *(None if at is None else cells[at].encode(errors="surrogateescape") for at in places)]
+            for line, cells in rows
+        )
+        self._database.execute(f"CREATE TABLE {role} (line, {', '.join(columns)})")
+        self._database.executemany(f"INSERT INTO {role} VALUES (?{', CAST(? AS TEXT)' * len(columns)})", picked)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise InputError(f"{self.source} cannot be read as an SQLite file or a folder of dumps: {error}") from None
 
 
-def blob(value: Any) -> bytes:
-    """Raw, or text in any form that a database's tools dump."""
-    if isinstance(value, str) and (literal := _HEX_LITERAL.fullmatch(value.strip())):
-        return bytes.fromhex(literal[1] or literal[2] or "")
-    with suppress(InputError):
-        return values.data(value)
-    with suppress(ValueError, TypeError):
-        return base64.b64decode(value, validate=True)
-    raise InputError(f"{quoted(value)} is not a blob, hex or base64; dump blobs with hex()")
+def _open_read_only(path: Path) -> sqlite3.Connection:
+    """In WAL mode even a reader needs a log and its index, which it cannot make in a read-only folder."""
+    has_log, has_index = (os.path.exists(f"{path}-{ending}") for ending in ("wal", "shm"))
+    with path.open("rb") as file:
+        is_wal = file.read(20)[19:] == b"\x02"
+    if not is_wal or (has_log and has_index) or os.access(path.parent, os.W_OK, effective_ids=True):
+        return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+    # A running node would have both files, so no lock is needed. `immutable` alone would ignore the log.
+    database = sqlite3.connect(f"{path.as_uri()}?mode=ro&{'vfs=unix-none' if has_log else 'immutable=1'}", uri=True)
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the index in memory
+    return database
 
 
-def account(value: Any) -> bytes:
-    with suppress(InputError):
-        if is_account(data := blob(value) or EMPTY_ACCOUNT):
-            return data
-        if isinstance(value, bytes) and len(data) == 32:
-            return AccountType.ZBC.account(data)
-    return values.account(value)
-
-
-def number(row: Fields, column: str) -> int | None:
-    """A dump writes null as an empty cell."""
-    return None if row.values[column] == "" else row.optional(column, values.int64)
-
-
-def is_set(row: Fields, column: str) -> bool:
-    return str(row.values[column]).strip().lower() in ("1", "t", "true")
+def _is_null(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip() in NULLS
 
 
 def _identifier(name: str) -> str:

@@ -4,11 +4,10 @@ from typing import Any, NotRequired, TypedDict
 
 from zbc_apps.chain import values
 from zbc_apps.chain.stream import parse_json
-from zbc_apps.chain.values import Convert, Fields
+from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.transaction import Escrow, Head, Tail, encode_transaction, parse_transaction
 
 _LARGEST_U32 = 2**32 - 1
@@ -94,9 +93,9 @@ def _escrow_payload(escrow: Escrow) -> EscrowPayload:
 
 
 def _rebuild(fields: Fields) -> bytes:
-    version = fields.get("version", _between(1, 3))
+    version = fields.get("version", values.between(1, 3))
     head = Head(
-        type=fields.get("transaction_type", _between(0, _LARGEST_U32)),
+        type=fields.get("transaction_type", values.between(0, _LARGEST_U32)),
         version=version,
         timestamp=fields.get("timestamp", values.int64),
         sender=fields.get("sender_account_address", values.account),
@@ -104,7 +103,7 @@ def _rebuild(fields: Fields) -> bytes:
         body=fields.get("transaction_body_bytes", values.data),
         fee=fields.get("fee", values.int64),
         survival=(fields.optional("survival", values.int64) or 0) if version >= 2 else 0,
-        expiry=(fields.optional("expiry", _between(0, _LARGEST_U32)) or 0) if version >= 3 else 0,
+        expiry=(fields.optional("expiry", values.between(0, _LARGEST_U32)) or 0) if version >= 3 else 0,
     )
     tail = Tail(
         escrow=fields.optional("escrow", _read_escrow),
@@ -135,7 +134,3 @@ def _read_escrow(value: Any) -> Escrow | None:
 
 def _account_or_empty(value: Any) -> bytes:
     return EMPTY_ACCOUNT if isinstance(value, str | bytes) and not value.strip() else values.account(value)
-
-
-def _between(low: int, high: int) -> Convert[int]:
-    return lambda value: check_integer("it", values.integer(value), low, high)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from zbc_apps.chain import values
 from zbc_apps.chain.compare import first_difference
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import Record, read_file
+from zbc_apps.chain.stream import Record, holds_records, read_file
+from zbc_apps.chain.tables import read_named_rows
 from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
@@ -40,7 +41,7 @@ class Coverage(NamedTuple):
 
 
 class Recording:
-    """A file of events, or of `{app_id, payout}` records. It is read through once here, to find faults early."""
+    """Events, or `{app_id, payout}` records, in a file or a table. It is read once here, to find faults early."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -100,12 +101,12 @@ class Recording:
         return Coverage(compared, missing)
 
     def tally(self, reader: Reader, heights: tuple[int, int] | None) -> dict[str, dict[str, int]]:
-        """By game: how many records were `compared`, and how many `differ`.
+        """By game: how many records were `compared`, how many `differ`, and how many more are `noops` here alone.
 
         Payments are left out unless the file has nothing else, as one wrong draw shifts every later instalment.
         """
         replayed_at = lru_cache(maxsize=1)(partial(_events_by_bet, reader))
-        tally: dict[str, dict[str, int]] = defaultdict(lambda: {"compared": 0, "differ": 0})
+        tally: dict[str, dict[str, int]] = defaultdict(lambda: {"compared": 0, "differ": 0, "noops": 0})
         for _, record in self._records():
             kind = record.get("event")
             if kind == "deposit" or (kind == "paid" and self._kinds != {"paid"}):
@@ -117,18 +118,21 @@ class Recording:
                 differs = replayed is None or first_difference(record, replayed, "stated") is not None
             else:
                 continue
-            game = "unknown"
+            game, outcome = "unknown", "differ"
             with suppress(NotFound):
-                game = reader.bet(int(record["app_id"])).game
+                bet = reader.bet(int(record["app_id"]))
+                game, outcome = bet.game, "noops" if bet.noop else "differ"
             tally[game]["compared"] += 1
-            tally[game]["differ"] += differs
+            tally[game][outcome] += differs
         return dict(sorted(tally.items()))
 
     def _heights(self, start: int, heights: tuple[int, int] | None) -> tuple[int, int | None]:
         return heights or (min(start, start if self._first_height is None else self._first_height), None)
 
     def _records(self) -> Iterator[Record]:
-        for place, value in read_file(self.path):
+        for place, value in (
+            read_file(self.path) if holds_records(self.path) else read_named_rows(self.path, {"app_id"})
+        ):
             with located(place):
                 fields = Fields.of_known(value, _KEYS)
                 record = _read_event(fields) if "event" in fields else _read_payout(fields)
@@ -162,7 +166,8 @@ def _read_payout(fields: Fields) -> Json:
     payout = {key: fields.get(key, _decimal) for key in _PAYOUT_KEYS if key in fields}
     if not payout:
         raise InputError("a record needs an event, or an app_id with its payout")
-    return {"app_id": fields.get("app_id", _decimal)} | payout
+    reason = {"reason": fields.get("reason", values.word)} if "reason" in fields else {}
+    return {"app_id": fields.get("app_id", _decimal)} | payout | reason
 
 
 def _unstated(record: Json) -> list[str]:
@@ -203,6 +208,10 @@ def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json
     winnings = None if bet.status == "pending" else str(bet.winnings)
     amounts = {"payout": winnings, "winnings": winnings, "paid": str(bet.paid), "owed": str(bet.owed)}
     replayed = {"app_id": str(bet.app_id), **amounts}
+    if bet.noop:
+        replayed["reason"] = bet.noop.code.value
+        if "reason" not in recorded:  # a payout of 0 says that the bet was played, and lost
+            return f"the bet was played, and the replay makes it a {bet.noop.code} no-op", replayed
     difference = first_difference(recorded, replayed, "stated")
     return (str(difference) if difference else None), replayed
 

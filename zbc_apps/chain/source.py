@@ -2,17 +2,17 @@
 
 import codecs
 import gzip
+import io
 import json
 import os
 import select
 import stat
 import zlib
 from collections.abc import Iterator
-from functools import cached_property
-from io import BufferedIOBase, BufferedReader
+from functools import cached_property, partial
 from itertools import chain
 from types import SimpleNamespace
-from typing import BinaryIO, Self, cast
+from typing import Any, BinaryIO, TextIO, cast
 
 from zbc_apps.errors import InputError, LimitExceeded
 from zbc_apps.wire import limits
@@ -27,7 +27,7 @@ _PAUSE_SECONDS = 0.02
 _GZIP_START = b"\x1f"
 
 
-class Source:
+class Source(io.RawIOBase):
     def __init__(self, path: FilePath) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
         self._file = open_stream(path)
@@ -36,7 +36,7 @@ class Source:
         self.position = 0
         """How much of `size` has been read."""
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1) -> bytes:
         """At most `size` bytes, and none only at the end."""
         try:
             return self._content.read1(size)
@@ -47,6 +47,14 @@ class Source:
         except OSError as error:
             raise InputError(f"it cannot be read: {error.strerror}") from None
 
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readable(self) -> bool:
+        return True
+
     def chunks(self) -> Chunks:
         while True:
             if self.size is None and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]:
@@ -56,14 +64,16 @@ class Source:
             self.position = self.position + len(chunk) if self.size is None else self._file.tell()
             yield chunk
 
-    def __enter__(self) -> Self:
-        return self
+    def text(self, errors: str) -> TextIO:
+        """In any Unicode encoding, with its line ends as they are."""
+        buffered = io.BufferedReader(self)
+        return io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek()), errors, newline="")
 
     def __exit__(self, *_exception: object) -> None:
         self._file.close()
 
     @cached_property
-    def _content(self) -> BufferedIOBase:
+    def _content(self) -> io.BufferedIOBase:
         file = self._file
         if not file.peek().startswith(_GZIP_START):
             return file
@@ -77,7 +87,7 @@ def open_input(path: FilePath) -> BinaryIO:
     return cast(BinaryIO, Source(path))
 
 
-def open_stream(path: FilePath) -> BufferedReader:
+def open_stream(path: FilePath) -> io.BufferedReader:
     """The bytes as they are stored. `-` is standard input."""
     try:
         return open(os.dup(0) if path == "-" else path, "rb")
@@ -87,13 +97,17 @@ def open_stream(path: FilePath) -> BufferedReader:
 
 def read_text(path: str, limit: int = limits.RECORD_BYTES) -> str:
     """A whole small file, in any Unicode encoding. Bytes that are not text become U+FFFD."""
-    text = bytearray()
     with Source(path) as source:
-        for chunk in as_utf8(source.chunks()):
-            text += chunk
-            if len(text) > limit:
-                raise LimitExceeded(f"{source.name} is over the limit of {limit:,} bytes")
-    return text.decode("utf-8-sig", errors="replace")
+        if len(text := source.text("replace").read(limit + 1)) > limit:
+            raise LimitExceeded(f"{source.name} is over the limit of {limit:,} characters")
+    return text
+
+
+def read_lines(text: TextIO, longest: int) -> Iterator[str]:
+    for line in iter(partial(text.readline, longest + 2), ""):
+        if len(line.rstrip("\r\n")) > longest:
+            raise LimitExceeded(f"a line is over the limit of {longest:,} characters")
+        yield line
 
 
 def peek(chunks: Chunks) -> tuple[bytes, Chunks]:

@@ -14,6 +14,7 @@ from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.wire.limits import MAPS, USUAL, Limits, check_packed, check_record, count_nested, too_deep
 
 _BETWEEN_RECORDS = re.compile(r"[ \t\n\r\f\v,\x1a\xef\xbb\xbf]*")  # the last three spell a byte-order mark
+_JSON_START = re.compile(rb"[\s\xef\xbb\xbf]*([{\[]|$)")
 _LONGEST_TOKEN = len(r"\ud83c\udfb2")
 
 
@@ -33,6 +34,13 @@ def read_file(path: str) -> Iterator[Record]:
     with Source(path) as source, located(source.name):
         for place, value in filter(None, read_records(source.chunks())):
             yield Record(f"{source.name}: {place}", value)
+
+
+def holds_records(path: str) -> bool:
+    """Whether it starts as JSON or msgpack does."""
+    with Source(path) as source, located(source.name):
+        start, chunks = peek(source.chunks())
+        return (bool(start) and start[0] in MAPS) or bool(_JSON_START.match(next(as_utf8(chunks), b"")))
 
 
 def parse_json(data: bytes, limits: Limits = USUAL) -> Any:
@@ -75,8 +83,8 @@ def _json_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
     for chunk in chain(_sliced(as_utf8(chunks)), [None]):
         if chunk:
             pieces.append(chunk.decode("latin-1"))
-            size, values = size + len(chunk), values + _count_values(pieces[-1])
-            if size <= enough and values <= limits.record_values:
+            size += len(chunk)
+            if size <= enough and (values := values + _count_values(pieces[-1])) <= limits.record_values:
                 continue
         text, at = "".join(pieces), 0
         while True:

@@ -3,18 +3,18 @@
 The form is told from the content. Every cell comes back as text, and what it means is left to the caller.
 """
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, starmap
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain, islice, starmap, zip_longest
 from typing import Any, NamedTuple
 
-from zbc_apps.chain.source import CHUNK_SIZE, Chunks, FilePath, Source, as_utf8, peek
+from zbc_apps.chain.source import Chunks, FilePath, Source, as_utf8, peek, read_lines
 from zbc_apps.chain.table_json import json_rows
-from zbc_apps.errors import InputError, LimitExceeded
+from zbc_apps.chain.values import located
+from zbc_apps.errors import InputError, quoted
 from zbc_apps.wire import limits
 from zbc_apps.wire.text import INVISIBLE
 
@@ -22,7 +22,7 @@ _PARTING_COMMA = re.compile(r"(?<![0-9]),(?! )|,(?![0-9 ])")
 _LINES_TO_SNIFF = 100
 _BYTES_TO_SNIFF = 4096
 # A terminal's colour codes and a chat's code fences count as space too.
-_ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*$", re.MULTILINE)
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\x00-\x08\x1a]|\x1b\[[0-9;]*m|^```\w*\r?$", re.MULTILINE)
 _NUMBER_WITH_COMMAS = re.compile(r"[#x\u00d7]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+,\d{1,4}) ?[x\u00d7]?", re.IGNORECASE)
 _SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},\d{3}(\.\d+)?[x\u00d7]?")
 _LOOSE_TIMES_SIGN = re.compile(r"(?<=[0-9]) [xX\u00d7](?![^\s,:])")
@@ -52,10 +52,10 @@ def read_rows(path: FilePath, about: str = "", every_text: set[str] | None = Non
 
             rows: Iterator[Row] = starmap(Row, workbook_rows(_whole(chunks), about, every_text))
         elif _is_json(content := _whole(_counted(as_utf8(chunks)))):
-            rows = starmap(Row, json_rows("".join(_texts([content])), about, every_text))
+            rows = starmap(Row, json_rows(_cleaned(content.decode(errors="replace")), about, every_text))
         else:
-            pieces = (content[at : at + CHUNK_SIZE] for at in range(0, len(content), CHUNK_SIZE))
-            rows = _text_rows(_lines(_texts(pieces), limits.TABLE_LINE))
+            text = io.TextIOWrapper(io.BytesIO(content), "utf-8", "replace")
+            rows = _text_rows(map(_cleaned, read_lines(text, limits.TABLE_LINE)))
         for row in rows:
             if every_text is not None:
                 every_text.update(row.cells)
@@ -63,11 +63,25 @@ def read_rows(path: FilePath, about: str = "", every_text: set[str] | None = Non
                 yield row
 
 
-def read_dump(path: FilePath) -> Iterator[Row]:
-    """The same for a database's dump: delimited text of any length, which is streamed."""
-    with Source(path) as source:
-        rows = _text_rows(_lines(_texts(as_utf8(source.chunks())), limits.RECORD_BYTES))
-        yield from (row for row in rows if any(row.cells))
+def read_named_rows(path: FilePath, needed: Set[str]) -> Iterator[tuple[str, dict[str, str | None]]]:
+    """Each row's place, and its cells by heading. The headings are the row that has all of `needed`, in any case."""
+    headings: list[str] = []
+    with located(str(path)):
+        for line, cells, _ in read_rows(path):
+            if needed <= set(names := [re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", cell).lower() for cell in cells]):
+                if twice := [name for name, times in Counter(names).items() if name and times > 1]:
+                    raise InputError(f"line {line}: two columns are headed {quoted(twice[0])}")
+                headings = names
+            elif headings:
+                if any(cells[len(headings) :]):
+                    raise InputError(f"line {line}: it has more cells than the header")
+                # An apostrophe keeps a spreadsheet from rounding a long number.
+                named = (
+                    (name, cell.removeprefix("'") or None) for name, cell in zip_longest(headings, cells, fillvalue="")
+                )
+                yield f"{path}: line {line}", {name: cell for name, cell in named if name or cell}
+        if not headings:
+            raise InputError(f"no row has the headings that are needed: {', '.join(sorted(needed))}")
 
 
 def _split_line(number: int, line: str) -> Row:
@@ -128,26 +142,11 @@ def _counted(chunks: Chunks) -> Chunks:
 
 
 def _is_json(content: bytes) -> bool:
-    return bool(_JSON_START.match("".join(_texts([content[:_BYTES_TO_SNIFF]]))))
+    return bool(_JSON_START.match(_cleaned(content[:_BYTES_TO_SNIFF].decode(errors="replace"))))
 
 
-def _texts(chunks: Iterable[bytes]) -> Iterator[str]:
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
-    return (_ODD_SPACE.sub(" ", INVISIBLE.sub("", decoder.decode(chunk))) for chunk in chain(chunks, [b"\n"]))
-
-
-def _lines(texts: Iterable[str], longest: int) -> Iterator[str]:
-    unfinished, spare_blanks = "", limits.TABLE_ROWS
-    for text in texts:
-        lines = text.split("\n")
-        lines[0] = unfinished + lines[0]
-        if max(map(len, lines)) > longest:
-            raise LimitExceeded(f"a line is over the limit of {longest:,} characters")
-        unfinished = lines.pop()
-        spare_blanks += len(lines) - 2 * sum(not line.strip(' ,;|\t"') for line in lines)
-        if spare_blanks < 0:
-            raise LimitExceeded(f"the blank lines are over the limit of {limits.TABLE_ROWS:,}")
-        yield from (f"{line}\n" for line in lines)
+def _cleaned(text: str) -> str:
+    return _ODD_SPACE.sub(" ", INVISIBLE.sub("", text))
 
 
 def _text_rows(lines: Iterator[str]) -> Iterator[Row]:

@@ -56,6 +56,10 @@ def int64(value: Any) -> int:
     return check_integer("the number", integer(value))
 
 
+def between(low: int, high: int) -> Convert[int]:
+    return lambda value: check_integer("it", integer(value), low, high)
+
+
 def data(value: Any) -> bytes:
     """Raw bytes, or hex in either case, with or without `0x` and white space."""
     if isinstance(value, bytes):
