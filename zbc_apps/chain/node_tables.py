@@ -1,18 +1,34 @@
-"""A node's tables, from its SQLite file or from a folder of CSV dumps, in order of height."""
+"""A node's tables in order of height, from its SQLite file or from what `sqlite3`, `psql` or a browser dumps.
 
+A dump's cells are left exactly as they are.
+"""
+
+import base64
+import csv
 import heapq
 import os
+import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.dumps import NULLS, column_in, read_dump
+from zbc_apps.chain.source import Source, read_lines
 from zbc_apps.chain.values import Convert, Fields, Value, located
-from zbc_apps.errors import InputError, quoted
+from zbc_apps.errors import InputError, LimitExceeded, quoted
+from zbc_apps.wire import limits
+from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType, is_account
+
+_NULLS = frozenset(["", "NULL", "null", "[NULL]", r"\N"])
+
+_TITLE_ROWS = 20
+_ENCODED_COLUMN = re.compile(r"\s*(?:(?:hex|quote|lower|upper)\s*\(\s*)+\W?(?:\w+\.)?(\w+)[\W]+", re.IGNORECASE)
+_HEX_LITERAL = re.compile(r"[xX]'([0-9a-fA-F]*)'|\\{1,2}x([0-9a-fA-F]*)")
+_PSQL_TRIMMINGS = re.compile(r"[-+]+|\(\d+ rows?\)")
+_COPY_ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
 class Layout(NamedTuple):
@@ -168,7 +184,7 @@ class NodeTables:
     def _places(self, role: str, headings: Sequence[str]) -> list[int | None]:
         """Where each of the layout's columns is. Of `seed` and `hex(seed)`, the second is the one that a dump keeps."""
         known = {heading.strip().lower(): at for at, heading in enumerate(headings)}
-        known |= {name: at for at, heading in enumerate(headings) if (name := column_in(heading))}
+        known |= {found[1].lower(): at for at, found in enumerate(map(_ENCODED_COLUMN.fullmatch, headings)) if found}
         places = []
         for column in LAYOUTS[role].columns:
             chosen = self._columns.get(f"{role}.{column}")
@@ -179,7 +195,7 @@ class NodeTables:
         return places
 
     def _load_dump(self, role: str, path: str) -> None:
-        rows = read_dump(path, {*LAYOUTS[role].needed, *(name.lower() for name in self._columns.values())})
+        rows = _read_dump(path, {*LAYOUTS[role].needed, *(name.lower() for name in self._columns.values())})
         places, columns = self._places(role, next(rows)[1]), LAYOUTS[role].columns
         # Text that is not UTF-8 can only be bound as bytes.
         picked = (
@@ -211,8 +227,81 @@ def _open_read_only(path: Path) -> sqlite3.Connection:
 
 
 def _is_null(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.strip() in NULLS
+    return isinstance(cell, str) and cell.strip() in _NULLS
 
 
 def _identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _read_dump(path: str, columns: Set[str]) -> Iterator[tuple[int, list[str]]]:
+    """The headings, then each row with its line. The headings are the early line that names most of `columns`."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+    with Source(path) as source:
+        lines = _few_blank(read_lines(source.text("surrogateescape"), limits.RECORD_BYTES))
+        top = list(islice(lines, _TITLE_ROWS)) or [""]
+        first = max(top, key=lambda line: sum(column in line.lower() for column in columns))
+        delimiter, quote = max(",;|\t", key=first.count), "'" if first.startswith("'") else '"'
+        line = (skipped := top.index(first)) + 1
+        reader = csv.reader(chain(top[skipped:], lines), delimiter=delimiter, quotechar=quote, strict=True)
+        try:
+            limits.check_table(columns=len(headings := next(reader, [])))
+            yield line, headings
+            width = max(at for at, heading in enumerate(headings, 1) if heading.strip())
+            line = skipped + reader.line_num + 1
+            for cells in reader:
+                # These two delimiters often come with no quoting, where a stray mark would swallow whole rows.
+                spans_lines = skipped + reader.line_num > line
+                if spans_lines and delimiter in "|\t" and any(cell.count(delimiter) >= width - 1 for cell in cells):
+                    raise csv.Error("a quoted cell holds whole rows")
+                if "".join(cells).strip() and cells != headings and not _PSQL_TRIMMINGS.fullmatch(",".join(cells)):
+                    if len(cells) < width or any(cells[width:]):
+                        raise csv.Error(f"it has {len(cells)} cells, and the header has {width}")
+                    yield line, cells
+                line = skipped + reader.line_num + 1
+        except (csv.Error, UnicodeError) as error:
+            raise InputError(f"line {line}: {error}; dump the table as CSV, with its blobs in hex") from None
+
+
+def _few_blank(lines: Iterable[str]) -> Iterator[str]:
+    """A dump may have any length, so this is what stops a small gzip of nothing."""
+    spare = limits.TABLE_ROWS
+    for line in lines:
+        if (spare := spare + (1 if line.strip(' ,;|\t"\r\n') else -1)) < 0:
+            raise LimitExceeded(f"the blank lines are over the limit of {limits.TABLE_ROWS:,}")
+        yield line
+
+
+def blob(cell: Any) -> bytes:
+    """Raw, or text in any form that a database's tools dump."""
+    if isinstance(cell, str) and (literal := _HEX_LITERAL.fullmatch(cell.strip())):
+        return values.data(literal[1] or literal[2] or "")
+    with suppress(InputError):
+        return values.data(cell)
+    with suppress(ValueError, TypeError):
+        return base64.b64decode(re.sub(r"\s|\\n", "", cell), validate=True)
+    raise InputError(f"{quoted(cell)} is not a blob, hex or base64; dump blobs with hex()")
+
+
+def account(cell: Any) -> bytes:
+    """Typed bytes, a bare ZBC key, or an address."""
+    with suppress(InputError):
+        if is_account(data := blob(cell) or EMPTY_ACCOUNT):
+            return data
+        if len(data) == 32:
+            return AccountType.ZBC.account(data)
+    return values.account(cell)
+
+
+def readings(cell: Any) -> Iterator[bytes]:
+    """All that a cell of text may stand for: `cafe` may be hex, `null` may be null, and `\\n` may be an escape."""
+    if cell is None or isinstance(cell, bytes):
+        yield cell or b""
+        return
+    text = str(cell)
+    with suppress(InputError):
+        yield blob(text)
+    unescaped = re.sub(r"\\(.)", lambda escape: _COPY_ESCAPES.get(escape[1], escape[1]), text)
+    unquoted = text[1:-1].replace("''", "'")
+    for reading in (text, "", text.strip(), unescaped, unquoted, text.replace("\r\n", "\n")):
+        yield reading.encode(errors="surrogateescape")

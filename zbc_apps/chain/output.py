@@ -10,11 +10,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from zbc_apps.chain.source import FilePath, Source, as_utf8
 from zbc_apps.chain.stream import read_file
+from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError
 from zbc_apps.ledger.snapshot import MAGIC as SNAPSHOT_MAGIC
 
@@ -125,14 +127,10 @@ def _kind_of(target: Path) -> Output:
             return Output.SECRET
         if b"genesis_hash" in start[:20]:  # even if its first record is damaged, or over a limit
             return Output.CHAIN
-        first = next(read_file(str(target)), None)
-        keys = (
-            {str(key).lower().replace("_", "") for key in first.value}
-            if first and isinstance(first.value, dict)
-            else set()
-        )
-        if keys >= {"genesishash", "pool"} or keys >= {"previoushash", "producerkey"}:
-            return Output.CHAIN
+        for _, first in islice(read_file(str(target)), 1):
+            keys = {str(key).lower().replace("_", "") for key in Fields(first).values}
+            if keys >= {"genesishash", "pool"} or keys >= {"previoushash", "producerkey"}:
+                return Output.CHAIN
     return Output.REPORT
 
 
