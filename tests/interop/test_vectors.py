@@ -51,10 +51,17 @@ def test_the_naive_model_reaches_the_roots_of_the_six_game_chains():
     compared = 0
     for case in CASES:
         steps = case.fields.values.get("steps", [])
-        if not steps or re.search("host's transactions|in steps", case.name):
+        operations = {step["request"]["op"] for step in steps}
+        if not steps or "begin" in operations or "host's transactions" in case.name:
             continue
-        models = [Model(read_genesis_record(steps[0]["request"]["genesis"]))]
-        for request, expected in ((step["request"], step["expect"]) for step in steps if "root" in step["expect"]):
+        models = before_branch = [Model(read_genesis_record(steps[0]["request"]["genesis"]))]
+        for request, expected in ((step["request"], step["expect"]) for step in steps):
+            if request["op"] == "abandon":
+                models = before_branch
+            if "root" not in expected:
+                continue
+            if request["op"] == "branch":
+                before_branch = list(models)
             if request["op"] == "block":
                 models.append(models[-1].after(read_block_record(request["block"])))
             models = [model for model in models if model.height <= expected["height"]]
