@@ -101,6 +101,8 @@ def test_a_table_is_compared_as_its_records_are(ask, cli, generated, ledger, eve
     assert ask(*command)["compared"] == len(bets)
     table.write_text(f"App ID,payout\n{bets[0]['app_id']},{int(bets[0]['winnings']) + 1}\n")
     assert "line 2: payout" in ask(*command, status=10)["error"]
+    table.write_text('// payouts\n{"app_id": 1, "payout": 1}\n')
+    assert "line 1: a JSON object was expected" in ask(*command, status=2)["error"]
     table.write_text("id,payout\n1,1\n")
     assert "app_id" in ask(*command, status=2)["error"]
 

@@ -14,7 +14,7 @@ from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.wire.limits import MAPS, USUAL, Limits, check_packed, check_record, count_nested, too_deep
 
 _BETWEEN_RECORDS = re.compile(r"[ \t\n\r\f\v,\x1a\xef\xbb\xbf]*")  # the last three spell a byte-order mark
-_JSON_START = re.compile(rb"[\s\xef\xbb\xbf]*([{\[]|$)")
+_JSON_START = re.compile(rb"[\s\xef\xbb\xbf]*([{\[]|$)|(.*\n){1,9}\{")  # after a comment too, which is then named
 _LONGEST_TOKEN = len(r"\ud83c\udfb2")
 
 
@@ -40,7 +40,7 @@ def holds_records(path: str) -> bool:
     """Whether it starts as JSON or msgpack does."""
     with Source(path) as source, located(source.name):
         start, chunks = peek(source.chunks())
-        return (bool(start) and start[0] in MAPS) or bool(_JSON_START.match(next(as_utf8(chunks), b"")))
+        return (bool(start) and start[0] in MAPS) or bool(_JSON_START.match(next(as_utf8(chunks), b"")[:4096]))
 
 
 def parse_json(data: bytes, limits: Limits = USUAL) -> Any:
