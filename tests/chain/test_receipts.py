@@ -8,7 +8,7 @@ from tests.kit import ALICE_NODE, EXTRA_GAMES, RIVAL, Chain, app_id, bet, genesi
 from zbc_apps import AppsError, InputError, Module, NotFound, VerificationFailed
 from zbc_apps.chain.signing import Producer
 from zbc_apps.chain.verify import verify_receipt
-from zbc_apps.host.receipts import draw_steps
+from zbc_apps.host.receipts import NODES_WORD, draw_steps
 from zbc_apps.protocol.words import parse_ticket
 
 
@@ -70,7 +70,7 @@ def test_the_extra_games_have_receipts_like_the_six(words):
 def one_digit_changes(receipt):
     """Each field's path as a message would name it, and the receipt with that field changed."""
     for path, value in leaves(receipt):
-        if path != ("note",):
+        if path[0] not in NODES_WORD:
             last = "bet_too_large" if value is None else "01"[str(value)[-1] == "0"]
             wrong = value + 1 if isinstance(value, int) else (value or "")[:-1] + last
             yield re.sub(r"\.\d+", "[]", ".".join(map(str, path))), changed(receipt, path, wrong)

@@ -99,8 +99,10 @@ def test_a_paid_bet_is_green_only_if_it_gained(busy):
 
 
 def test_the_house_and_the_producers_agree_with_the_commands(busy):
-    for row in busy.get("stats?by=day")["stats"] + busy.get("stats")["stats"]:
-        assert format_amount(int(row["won"]), int(row["token"])) in text_of(busy, f"/house?token={row['token']}")
+    shown = [(row, ("won", "expected_profit")) for row in busy.get("stats")["stats"]]
+    for row, keys in shown + [(row, ("stakes", "closing", "owed")) for row in busy.get("statement")["rows"]]:
+        page = text_of(busy, f"/house?token={row['token']}")
+        assert all(format_amount(int(row[key]), int(row["token"])) in page for key in keys)
     assert f"Nobody did better than chance allows, in {busy.get('fairness')['bets']} drawn" in text_of(
         busy, "/producers"
     )

@@ -27,7 +27,19 @@ from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.analysis.stats import KEYS, StatsJson, bet_stats
 from zbc_apps.chain import replies, values
 from zbc_apps.chain.chain_records import genesis_record, rules_record
-from zbc_apps.chain.replies import AnyJson, AuditJson, BetJson, CoverageJson, Json, PoolsJson, QuoteJson, TipJson
+from zbc_apps.chain.replies import (
+    AnyJson,
+    AuditJson,
+    BetJson,
+    CoverageJson,
+    Json,
+    MovementJson,
+    MovementsJson,
+    PoolsJson,
+    QuoteJson,
+    StatementJson,
+    TipJson,
+)
 from zbc_apps.chain.values import Convert, Fields
 from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.host.bets import ArgumentKind, Bet, BetFilter, argument
@@ -165,8 +177,41 @@ def answer(op: str, request: Fields, module: Module) -> AnyJson:
 class PoolQuery(Query[PoolsJson]):
     """The tip, and each token's pool."""
 
+    height: int | None = argument("integer", "As they stood after this block; by default the tip.", default=None)
+
     def answer(self, source: Source) -> PoolsJson:
-        return replies.pools_json(source.reader)
+        return replies.pools_json_at(source.reader, self.height)
+
+
+@query("statement", "statement")
+class StatementQuery(Query[StatementJson]):
+    """What moved in each pool, by the UTC day or month of the block that moved it."""
+
+    by: str = argument("word", "day, which is the default, or month.", default="day")
+    since: int | None = argument("first-day", "From the period that holds this day, such as 2027-01-15.", default=None)
+    until: int | None = argument("last-day", "To the period that holds this day.", default=None)
+    token: int | None = argument("integer", "Only this token's; 0 is ZBC.", default=None)
+
+    def answer(self, source: Source) -> StatementJson:
+        return replies.statement_json(source.reader, self.by, self.since, self.until, self.token)
+
+
+@query("movements", "movements")
+class MovementsQuery(Query[MovementsJson]):
+    """The deposits and payments behind a statement's row. Follow `next` until it is null."""
+
+    period: str = argument("text", "A day or a month, such as 2027-01-15 or 2027-01.")
+    token: int | None = argument("integer", "Only this token's; 0 is ZBC.", default=None)
+    first: int = argument("integer", "The `next` of the reply before.", default=0)
+
+    def answer(self, source: Source) -> MovementsJson:
+        rows = list[MovementJson]()
+        for count, (height, time, events) in enumerate(source.reader.books.movements(self.period, self.first)):
+            if max(count, len(rows)) >= _LONGEST_LIST:
+                return {"movements": rows, "next": height}
+            source.advance(1)
+            rows += [replies.movement_json(height, time, each) for each in events if self.token in (None, each.token)]
+        return {"movements": rows, "next": None}
 
 
 @query("bet", "apps/{app_id}")

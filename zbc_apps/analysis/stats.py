@@ -10,6 +10,7 @@ from typing import NotRequired, TypedDict, cast
 from zbc_apps.analysis.odds import Z_95, Odds
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.host.bets import Bet
+from zbc_apps.host.books import Books
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.dates import DAY, format_day
 
@@ -95,10 +96,21 @@ def bet_stats(bets: Iterable[Bet], by: str = "game") -> StatsJson:
     for bet in bets:
         if bet.drawn_at is not None:
             groups[key(bet), bet.token].add(Totals.of(bet))
-    return stats_json(by, groups.items())
+    return _stats_json(by, groups.items())
 
 
-def stats_json(by: str, groups: Iterable[tuple[tuple[str, int], Totals]]) -> StatsJson:
+def stats_by_game(books: Books) -> StatsJson:
+    """From the stored totals, which keep no variance, so the intervals have no width."""
+    groups = defaultdict[tuple[str, int], Totals](Totals)
+    for token, ticket, (bets, staked, won, remainders) in books.tickets():
+        played = staked - remainders * (ticket.plays > 1)
+        groups[ticket.game, token].add(
+            Totals(bets, bets * ticket.plays, staked, won, played * _moments(ticket.name)[0])
+        )
+    return _stats_json("game", groups.items())
+
+
+def _stats_json(by: str, groups: Iterable[tuple[tuple[str, int], Totals]]) -> StatsJson:
     """`groups` are by the key's value and the token."""
     rows, by_token = [], defaultdict[int, Totals](Totals)
     for (value, token), totals in sorted(groups, key=lambda group: group[0][1] if by == "token" else group[0]):

@@ -9,9 +9,10 @@ from typing import Any, NotRequired, TypedDict, TypeVar
 
 from zbc_apps.host.audit_findings import INVARIANTS, Audit
 from zbc_apps.host.bets import Bet
-from zbc_apps.host.quotes import LossLimit, PoolStatus, Quote
+from zbc_apps.host.quotes import PoolStatus, Quote
 from zbc_apps.host.reader import Reader, Tip
 from zbc_apps.ledger.records import HeightRange
+from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import format_amount, format_token
 from zbc_apps.wire.dates import format_time
@@ -50,7 +51,13 @@ class PoolJson(TypedDict):
     max_payout: str
     envelope: str
     budget: str
+    oldest_debt: int | None
+    """In blocks since its draw."""
+    owed_since: int | None
+    """The time of that draw."""
     loss_limit: NotRequired[LossLimitJson]
+    note: NotRequired[str]
+    """What would pay its debts."""
 
 
 class CoverageJson(TypedDict):
@@ -63,6 +70,43 @@ class PoolsJson(TipJson, CoverageJson):
     trusted: list[list[int]]
     warnings: list[str]
     """Of debts that exceed a balance, and of trusted heights."""
+
+
+class StatementRowJson(TypedDict):
+    period: str
+    token: str
+    opening: str
+    deposits: str
+    stakes: str
+    payouts: str
+    closing: str
+    owed: str
+    first_height: int
+    last_height: int
+
+
+class StatementJson(TipJson, CoverageJson):
+    by: str
+    rows: list[StatementRowJson]
+    left_out: list[str] | None
+    """The first and last of the periods that pruning has cut into."""
+    warnings: list[str]
+
+
+class MovementJson(TypedDict):
+    time: str
+    height: int
+    kind: str
+    """`deposit` or `payment`."""
+    token: str
+    amount: str
+    app_id: str | None
+    address: str | None
+
+
+class MovementsJson(TypedDict):
+    movements: list[MovementJson]
+    next: int | None
 
 
 class QuoteJson(TypedDict):
@@ -128,9 +172,16 @@ def tip_json(tip: Tip) -> TipJson:
 
 def pools_json(reader: Reader) -> PoolsJson:
     """What `zbc-apps pool --json` prints."""
-    pools, trusted = reader.pools(), reader.trusted_heights()
+    return pools_json_at(reader, None)
+
+
+def pools_json_at(reader: Reader, height: int | None) -> PoolsJson:
+    pools, tip = reader.pools(height), reader.tip if height is None else reader.tip_at(height)
+    trusted = [
+        HeightRange(first, min(last, tip.height)) for first, last in reader.trusted_heights() if first <= tip.height
+    ]
     return {
-        **tip_json(reader.tip),
+        **tip_json(tip),
         "pools": {str(pool.token): _pool_json(pool) for pool in pools},
         "trusted": [list(run) for run in trusted],
         **coverage_json(reader),
@@ -155,9 +206,51 @@ def coverage_json(reader: Reader) -> CoverageJson:
 
 def _pool_json(pool: PoolStatus) -> PoolJson:
     totals = _in_shape(PoolJson, pool)
+    totals["oldest_debt"], totals["owed_since"] = pool.oldest_debt, pool.owed_since
+    if pool.debts:
+        totals["note"] = pool.what_pays_debts()
     if pool.loss_limit:
         totals["loss_limit"] = _in_shape(LossLimitJson, pool.loss_limit)
     return totals
+
+
+def statement_json(
+    reader: Reader, by: str = "day", since: int | None = None, until: int | None = None, token: int | None = None
+) -> StatementJson:
+    """What `zbc-apps statement --json` prints."""
+    (rows, left_out), tip, warnings = reader.books.statement(by, since, until, token), reader.tip, []
+    if left_out:
+        periods = " to ".join(dict.fromkeys(left_out))
+        warnings.append(f"{periods} is left out, as the blocks below {reader.first_height} are pruned")
+    if rows and rows[-1].last_height == tip.height:
+        warnings.append(
+            f"{rows[-1].period} may not be over: it runs to block {tip.height}, of {format_time(tip.timestamp)}"
+        )
+    return {
+        **tip_json(tip),
+        **coverage_json(reader),
+        "by": by,
+        "rows": [_in_shape(StatementRowJson, row) for row in rows],
+        "left_out": list(left_out) if left_out else None,
+        "warnings": warnings,
+    }
+
+
+def movement_json(height: int, timestamp: int, event: Event) -> MovementJson:
+    is_payment = event.kind is EventKind.PAID
+    return {
+        "time": _iso_time(timestamp),
+        "height": height,
+        "kind": "payment" if is_payment else "deposit",
+        "token": str(event.token),
+        "amount": str(event.amount),
+        "app_id": str(event.app_id) if is_payment else None,
+        "address": _address(event.account) if is_payment else None,
+    }
+
+
+def _iso_time(timestamp: int) -> str:
+    return format_time(timestamp).replace(" UTC", "Z").replace(" ", "T")
 
 
 def quote_json(quote: Quote) -> QuoteJson:
@@ -184,7 +277,7 @@ def bet_json(bet: Bet) -> BetJson:
         "account": bet.account.hex(),
         "transaction_hash": bet.transaction_hash.hex(),
         "timestamp": bet.timestamp,
-        "time": format_time(bet.timestamp).replace(" UTC", "Z").replace(" ", "T"),
+        "time": _iso_time(bet.timestamp),
         "producer": None if bet.producer is None else bet.producer.hex(),
         "fee": str(bet.fee),
         "owed": str(bet.owed),
@@ -192,7 +285,7 @@ def bet_json(bet: Bet) -> BetJson:
     }
 
 
-def _in_shape(shape: type[Shape], record: PoolStatus | LossLimit | Quote) -> Shape:
+def _in_shape(shape: type[Shape], record: object) -> Shape:
     """Those of the record's fields that the shape gives a plain type, each as that type."""
     kinds = shape.__annotations__.items()
     return shape(**{name: kind(getattr(record, name)) for name, kind in kinds if kind in (int, bool, str)})

@@ -11,24 +11,29 @@ from zbc_apps.chain.replies import AnyJson
 from zbc_apps.chain.source import read_text
 from zbc_apps.chain.values import located
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import Node, ledger_or_api_options
+from zbc_apps.cli.nodes import Node, ledger_or_api_options, query_options
 from zbc_apps.cli.output import Report, labelled, reporting, table
 from zbc_apps.errors import ErrorCode
+from zbc_apps.host.receipts import format_wait
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
+from zbc_apps.wire.dates import format_time
 
 
 @click.command()
 @ledger_or_api_options()
+@query_options(PoolQuery)
 @reporting
-def pool(node: Node) -> Report:
+def pool(node: Node, query: PoolQuery) -> Report:
     """Show the tip, and each token's balance, debts, open bets and envelope."""
-    status = node.ask(PoolQuery())
+    status = node.ask(query)
     return Report(status, pool_lines(status))
 
 
 def pool_lines(status: AnyJson) -> Iterator[str]:
     history = [("History", f"from block {status['first_height']}; the rest is pruned")] if status["pruned"] else []
-    yield from labelled(("Height", status["height"]), ("Root", status["root"]), *history)
+    yield from labelled(
+        ("Height", status["height"]), ("Time", format_time(status["timestamp"])), ("Root", status["root"]), *history
+    )
     rows: list[list[object]] = [
         ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
     ]
@@ -42,6 +47,10 @@ def pool_lines(status: AnyJson) -> Iterator[str]:
     yield ""
     yield from table(rows, "<>>>>><>")
     for token, each in status["pools"].items():
+        if each.get("note"):
+            wait = format_wait(each["oldest_debt"], status["timestamp"] - each["owed_since"])
+            oldest = f"The oldest debt in {format_token(int(token))} has waited {wait}"
+            yield from ("", f"{oldest}, since {format_time(each['owed_since'])}.", each["note"])
         if limit := each.get("loss_limit"):
             floor, room = (format_amount(int(limit[key]), int(token)) for key in ("floor", "room"))
             yield ""

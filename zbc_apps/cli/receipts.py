@@ -1,20 +1,21 @@
 """`bet` and `verify`, and a receipt told for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import click
 
-from zbc_apps.analysis.queries import SPELLINGS
+from zbc_apps.analysis.queries import SPELLINGS, BlockQuery
 from zbc_apps.chain.stream import only_record, read_file
 from zbc_apps.chain.values import located
 from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
-from zbc_apps.cli.output import Report, labelled, reporting, table
+from zbc_apps.cli.output import Report, labelled, reporting, table, wants_json
 from zbc_apps.errors import InputError
-from zbc_apps.host.receipts import DrawSteps, Receipt, draw_steps
+from zbc_apps.host.receipts import DrawSteps, Receipt, block_times, draw_steps
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
+from zbc_apps.wire.dates import format_time
 from zbc_apps.wire.integers import check_integer
 
 _HEADLINES = {
@@ -33,7 +34,10 @@ _HEADLINES = {
 def bet(reference: int | bytes, node: Node) -> Report:
     """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON."""
     receipt = node.receipt(reference)
-    return Report(receipt, tell_story(receipt))
+    if wants_json():
+        return Report(receipt, [])
+    times = block_times(receipt, lambda height: node.ask(BlockQuery(height=height, events=False))["timestamp"])
+    return Report(receipt, tell_story(receipt, times))
 
 
 @click.command()
@@ -93,7 +97,12 @@ def _check_receipt(path: str, seed: bytes | None, trust: bool, node: Node | None
     return Report(summary | findings, [*lines, "Assumed:", *(f"- {each}" for each in assumed)])
 
 
-def tell_story(receipt: Receipt) -> Iterator[str]:
+def tell_story(receipt: Receipt, times: Mapping[int, int] | None = None) -> Iterator[str]:
+    known = times or {receipt["placed"]["height"]: receipt["placed"]["timestamp"]}
+
+    def when(height: int) -> str:
+        return f"in block {height}" + (f", at {format_time(known[height])}" if height in known else "")
+
     token, draw, deferrals = int(receipt["token"]), receipt["draw"], receipt["deferrals"]
     amounts = {key: format_amount(int(receipt[key]), token) for key in ("stake", "winnings", "owed")}
     yield f"Bet {receipt['app_id']}: " + _HEADLINES[receipt["status"]].format(reason=receipt["reason"], **amounts)
@@ -104,13 +113,13 @@ def tell_story(receipt: Receipt) -> Iterator[str]:
         ("Fee", format_amount(int(receipt["fee"]))),
         ("Bettor", receipt["address"]),
         ("Transaction", receipt["transaction_hash"]),
-        ("Placed", f"in block {receipt['placed']['height']}"),
+        ("Placed", when(receipt["placed"]["height"])),
     ]
     if deferrals:
         blocks = f"block {deferrals[0]}" if len(deferrals) == 1 else f"blocks {deferrals[0]} to {deferrals[-1]}"
         rows.append(("Deferred", f"in {blocks}, which the bettor's own node produced"))
     if draw:
-        rows += [("Drawn", f"in block {draw['height']}"), *_draw_rows(draw)]
+        rows += [("Drawn", when(draw["height"])), *_draw_rows(draw)]
     yield ""
     yield from labelled(*rows)
     if draw:
@@ -119,7 +128,7 @@ def tell_story(receipt: Receipt) -> Iterator[str]:
     if receipt["instalments"]:
         yield ""
     for instalment in receipt["instalments"]:
-        yield f"Paid {format_amount(int(instalment['amount']), token)} in block {instalment['height']}"
+        yield f"Paid {format_amount(int(instalment['amount']), token)} {when(instalment['height'])}"
     if note := receipt.get("note"):
         yield from ("", note)
     if receipt.get("trusted"):

@@ -1,8 +1,14 @@
-"""The invariants by name, and what an audit finds of them."""
+"""The invariants by name, and how an audit compares what is stored with what it has counted."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import Sighting
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import KeyPart, Table, key_integer
 
 INVARIANTS = {
     "roots": "each block follows its parent, and its root follows from its events",
@@ -16,8 +22,10 @@ INVARIANTS = {
     "indexes": "the app id, account and instalment indexes agree with the bets",
     "window": "the envelope's window totals agree with the bets",
     "supply": "pool + balances = opening supply + deposits - fees",
+    "totals": "the sums by day, account and ticket agree with the blocks",
     "undo": "each block that a rollback may reach has its undo record",
 }
+_INDEXES: tuple[Table[Any], ...] = (schema.SIGHTINGS, schema.ACCOUNT_BETS, schema.INSTALMENTS)
 
 
 class Mismatch(NamedTuple):
@@ -57,3 +65,47 @@ class Findings:
 
     def mismatches(self) -> list[Mismatch]:
         return [self._first[name] for name in INVARIANTS if name in self._first]
+
+
+class IndexCheck:
+    """Looking each entry up gets slower as the ledger grows. So the expected entries and the stored ones are each
+    summed, in any order, and are looked up only to name one that differs.
+    """
+
+    def __init__(self, state: State, findings: Findings, look_up: bool, first: int) -> None:
+        """Only the entries of the blocks from `first` on are checked."""
+        self._first = first
+        self._state = state
+        self._findings = findings
+        self._look_up = look_up
+        self._sizes = Counter[bytes]()
+        self._sum = 0
+
+    def expect(self, table: Table[Any], entry: object, *parts: KeyPart) -> None:
+        key = table.key(*parts)
+        self._sizes[table.letter] += 1
+        self._sum += hash(key + repr(entry).encode())
+        if self._look_up and entry not in (stored := _entries(table, self._state.get(table, *parts))):
+            self._findings.expect("indexes", f"entry {list(parts)} of index {table.letter.decode()}", stored, [entry])
+
+    def finish(self) -> bool:
+        """Whether the stored entries are the expected ones."""
+        for table in _INDEXES:
+            size = 0
+            for key, entry in self._stored(table):
+                size += 1
+                self._sum -= hash(key + repr(entry).encode())
+            subject = f"the size of index {table.letter.decode()}"
+            self._findings.expect("indexes", subject, size, self._sizes[table.letter])
+        return self._sum == 0
+
+    def _stored(self, table: Table[Any]) -> Iterator[tuple[bytes, object]]:
+        for key, value in self._state.scan(table):
+            for entry in _entries(table, value):
+                if (entry.height if isinstance(entry, Sighting) else key_integer(key)) >= self._first:
+                    yield key, entry
+
+
+def _entries(table: Table[Any], value: Any) -> list[object]:
+    """An app id has an entry for each of its transactions."""
+    return [] if value is None else value if table is schema.SIGHTINGS else [value]

@@ -1,23 +1,27 @@
 """What the ledger's totals should be, counted afresh from its transactions and events.
 
-This shares no bookkeeping with the hook. Its memory grows with open bets, debts, accounts and the window,
-not with the chain.
+This shares no bookkeeping with the hook. Its memory grows with open bets, debts, accounts, days and the window,
+not with the bets.
 """
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from zbc_apps.consensus.loss_limit import period_start, reserve
 from zbc_apps.consensus.validator import Candidate
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.bets import Bet
-from zbc_apps.host.history import History
+from zbc_apps.host.history import History, unsettled_in
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.state import State
-from zbc_apps.ledger.tables import key_integer
+from zbc_apps.ledger.tables import Table, key_integer
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.dates import DAY
+
+_FLOWS = {EventKind.DEPOSIT: "deposits", EventKind.STAKE: "stakes", EventKind.PAID: "payouts", EventKind.DRAWN: "won"}
 
 
 @dataclass(slots=True)
@@ -60,6 +64,8 @@ class Tally:
         self.reserved, self.base = Counter[int](), Counter[int]()
         """The loss limit's, by token."""
         self.fees = 0
+        self.totals = defaultdict[Table[Any], dict[bytes, Counter[str]]](lambda: defaultdict(Counter))
+        """Each field of the stored totals, by table and key."""
         self.unsettled: dict[int, Unsettled] = {}
         self.window_stakes, self.window_paid = Window(), Window()
         self.balances = Counter[tuple[bytes, int]]()
@@ -83,11 +89,7 @@ class Tally:
             for token, share in shares.items():
                 self.window_stakes.add(key_integer(key), token, share.stakes)
                 self.window_paid.add(key_integer(key), token, share.paid)
-        app_ids = [
-            *(bet.app_id for bet in state.open_bets()),
-            *(key_integer(key) for key, _ in state.scan(schema.DEBTS)),
-        ]
-        for bet in history.placed_bets(app_ids):
+        for bet in history.placed_bets(unsettled_in(state)):
             self._resume_bet(bet, history.candidate(bet.transaction, bet.height), height)
         self.base = Counter({token: max(0, self.secured(token)) for token in pools})
         for key, exposure in state.scan(schema.EXPOSURES):
@@ -114,6 +116,14 @@ class Tally:
     def secured(self, token: int) -> int:
         return self.pools[token] - self.owed[token] - self.reserved[token]
 
+    def count_flows(self, timestamp: int, events: list[Event]) -> None:
+        sums = Counter[tuple[int, EventKind]]()
+        for event in events:
+            sums[event.token, event.kind] += event.amount
+        for (token, kind), amount in sums.items():
+            if kind in _FLOWS:
+                self._total(schema.DAYS, token, timestamp // DAY)[_FLOWS[kind]] += amount
+
     def count_deposit(self, event: Event) -> None:
         self.base[event.token] += event.amount
         self.pools[event.token] += event.amount
@@ -121,6 +131,7 @@ class Tally:
 
     def count_transaction(self, height: int, bet: Candidate, placed: bool) -> None:
         self.fees += bet.fee
+        self._total(schema.ACCOUNT_TOTALS, bet.sender, ZBC)["fees"] += bet.fee
         self._move(bet.sender, ZBC, -bet.fee)
         if placed:
             self._move(bet.sender, bet.token, -bet.stake)
@@ -136,6 +147,11 @@ class Tally:
                 entry.due += 1
                 return
             self.reserved[event.token] -= entry.reserve
+            bet, params = entry.bet, entry.bet.params or b""
+            ticket = self._total(schema.TICKET_TOTALS, bet.token, bet.game.encode() + b"\0" + params)
+            ticket["remainders"] += bet.stake % params[-1] if params and params[-1] else 0
+            for sums in (ticket, self._total(schema.ACCOUNT_TOTALS, bet.sender, bet.token)):
+                sums.update(bets=1, staked=bet.stake, won=event.amount)
             if event.amount:
                 entry.drawn_at, entry.winnings = height, event.amount
             else:
@@ -152,6 +168,9 @@ class Tally:
             self.window_paid.add(height, event.token, entry.paid)
             if entry.paid == entry.winnings:
                 del self.unsettled[event.app_id]
+
+    def _total(self, table: Table[Any], *parts: int | bytes) -> Counter[str]:
+        return self.totals[table][table.key(*parts)]
 
     def _move(self, account: bytes, token: int, amount: int) -> None:
         if self._has_bank:

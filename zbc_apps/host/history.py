@@ -5,7 +5,6 @@ cheaper to apply and a look-up only a little dearer.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import starmap, takewhile
@@ -25,6 +24,9 @@ from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.integers import MAX, MIN
 from zbc_apps.wire.transaction import parse_head, transaction_id
 
+BALANCE_SIGNS = {EventKind.DEPOSIT: 1, EventKind.STAKE: 1, EventKind.PAID: -1}
+_OWED_SIGNS = {EventKind.DRAWN: 1, EventKind.PAID: -1}
+
 
 class PoolPoint(NamedTuple):
     """A token's pool as a block left it."""
@@ -38,6 +40,11 @@ class DrawRecord(NamedTuple):
     block: SealedBlock
     previous_seed: bytes
     proof: bytes | None
+
+
+def unsettled_in(state: State) -> set[int]:
+    """The app ids of its open bets and its debts."""
+    return {*(bet.app_id for bet in state.open_bets()), *(key_integer(key) for key, _ in state.scan(schema.DEBTS))}
 
 
 class History:
@@ -99,6 +106,16 @@ class History:
         places = [place for place in map(self._place, app_ids) if first <= place[0] <= last]
         return starmap(self._placed_bet, sorted(places, reverse=reverse))
 
+    def earliest_draw(self, debts: Iterable[int]) -> SealedBlock | None:
+        """Of the bets with these app ids. One that was placed first may have been deferred."""
+        earliest = None
+        for bet in self.placed_bets(debts):
+            if earliest and bet.height + self.genesis.rules.resolve_delay >= earliest.height:
+                break
+            if (draw := self.draw_record(bet)) and not (earliest and earliest.height <= draw.block.height):
+                earliest = draw.block
+        return earliest
+
     def candidate(self, transaction: bytes, height: int) -> Candidate:
         if isinstance(bet := inspect(transaction, self.genesis.rules_at(height).games, trust_signature), Candidate):
             return bet
@@ -133,11 +150,10 @@ class History:
         balance, owed = pool.balance, pool.owed
         for height in range(self.state.tip.height, min(self.first_height, self.state.tip.height) - 1, -1):
             yield PoolPoint(height, balance, owed)
-            totals = Counter[EventKind]()
             for event in self.state.events(height):
-                totals[event.kind] += event.amount if event.token == token else 0
-            balance -= totals[EventKind.DEPOSIT] + totals[EventKind.STAKE] - totals[EventKind.PAID]
-            owed -= totals[EventKind.DRAWN] - totals[EventKind.PAID]
+                if event.token == token:
+                    balance -= event.amount * BALANCE_SIGNS.get(event.kind, 0)
+                    owed -= event.amount * _OWED_SIGNS.get(event.kind, 0)
 
     def block(self, height: int) -> Block:
         """Without the host's transactions, which the ledger does not keep and no root covers."""

@@ -5,21 +5,34 @@ until they are settled. A block's records are deleted when the block that draws 
 it known which of them are settled.
 """
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+from zbc_apps.consensus.validator import CLOCK_DRIFT
 from zbc_apps.errors import InputError
+from zbc_apps.host.history import History, unsettled_in
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import Change
 from zbc_apps.ledger.records import Horizon, KeptBet, Repeatable
+from zbc_apps.ledger.state import State
+from zbc_apps.ledger.tables import Table, key_integer
 from zbc_apps.protocol.events import Draws
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.names import Hash
-from zbc_apps.wire.transaction import Head, parse_head
+from zbc_apps.wire.transaction import LONGEST_EXPIRY, Head, parse_head
 
 BLOCKS_PER_COMMIT = 4
 """More than one, so that a node which starts pruning late catches up."""
+
+Record = tuple[bytes, bytes]
+
+_COPIED: tuple[Table[Any], ...] = (
+    *(schema.GENESIS, schema.TRUSTED, schema.TIP, schema.DUE, schema.POOLS, schema.WINDOW, schema.INDEBTED),
+    *(schema.DEBTS, schema.BALANCES, schema.HELD, schema.EXPOSURES),
+)
 
 
 def check_keep(keep: int, genesis: Genesis) -> int:
@@ -103,3 +116,55 @@ def _count_instalment(change: Change, app_id: int, height: int, amount: int) -> 
     else:
         change.put(schema.KEPT, None, app_id)
         change.put(schema.KEPT_PROOFS, None, app_id)
+
+
+def state_records(history: History, then: State) -> Iterator[Record]:
+    """A state-only snapshot's, in key order: what a ledger would hold if all its blocks were pruned.
+
+    `then` is the state at the snapshot's height, with the history as it is now. They are built from that and the bets
+    that it has open, so an archive and a pruned ledger agree.
+    """
+    tip = then.tip
+    hashes = dict(_unexpired(history, tip.height, tip.timestamp))
+    built = [
+        (schema.BLOCKS.key(tip.height), schema.BLOCKS.encode(tip)),
+        (schema.HORIZON.key(), schema.HORIZON.encode(Horizon(tip.height, min(hashes, default=tip.height + 1)))),
+        *((schema.REPEATABLE.key(height), schema.REPEATABLE.encode(each)) for height, each in hashes.items()),
+        *_kept_bets(history, then),
+    ]
+    copied = (then.view.scan(table.key(), table.end()) for table in _COPIED)
+    return iter(heapq.merge(sorted(built), _sightings(history.state, tip.height), *copied))
+
+
+def _sightings(state: State, height: int) -> Iterator[Record]:
+    records = state.view.scan(schema.SIGHTINGS.key(), schema.SIGHTINGS.end())
+    if height == state.tip.height:
+        yield from records
+        return
+    for key, packed in records:
+        if so_far := [each for each in schema.SIGHTINGS.decode(packed) if each.height <= height]:
+            yield key, schema.SIGHTINGS.encode(so_far)
+
+
+def _unexpired(history: History, last: int, now: int) -> Iterator[tuple[int, list[Repeatable]]]:
+    state = history.state
+    for key, packed in state.view.scan(schema.TRANSACTIONS.key(), schema.TRANSACTIONS.end(last), reverse=True):
+        if state.block(height := key_integer(key)).timestamp + CLOCK_DRIFT + LONGEST_EXPIRY < now:
+            return
+        if hashes := repeatable(((each, parse_head(each)[0]) for each in schema.TRANSACTIONS.decode(packed)), now):
+            yield height, hashes
+    for key, stored in state.scan(schema.REPEATABLE):
+        if hashes := [each for each in stored if each.expires >= now]:
+            yield key_integer(key), hashes
+
+
+def _kept_bets(history: History, then: State) -> Iterator[Record]:
+    height = then.tip.height
+    for bet in history.placed_bets(unsettled_in(then)):
+        kept = KeptBet(bet.transaction, bet.timestamp)
+        if (draw := history.draw_record(bet)) and draw.block.height <= height:
+            instalments = [each for each in bet.instalments if each.height <= height]
+            kept = KeptBet(bet.transaction, bet.timestamp, draw.block, draw.previous_seed, bet.winnings, instalments)
+            if draw.proof is not None:
+                yield schema.KEPT_PROOFS.key(bet.app_id), schema.KEPT_PROOFS.encode(draw.proof)
+        yield schema.KEPT.key(bet.app_id), schema.KEPT.encode(kept)

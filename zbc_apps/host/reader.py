@@ -7,10 +7,11 @@ from typing import BinaryIO
 from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.host import quotes
 from zbc_apps.host.bets import Bet, BetFilter, Status
+from zbc_apps.host.books import Books
 from zbc_apps.host.history import History, PoolPoint
+from zbc_apps.host.pruning import state_records
 from zbc_apps.host.quotes import PoolStatus, Quote
 from zbc_apps.host.receipts import Receipt, receipt_for
-from zbc_apps.host.state_snapshot import state_records
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import rewound
 from zbc_apps.ledger.records import HeightRange, SealedBlock
@@ -46,6 +47,7 @@ class Reader:
         self._state = state
         self._genesis = genesis
         self._history = History(state, genesis)
+        self.books = Books(self._history)
 
     @property
     def tip(self) -> Tip:
@@ -69,11 +71,13 @@ class Reader:
         return self._state.trusted_runs()
 
     def pool(self, token: int = ZBC) -> PoolStatus:
-        return quotes.pool_statuses(self._state, self._genesis, [token])[0]
+        return quotes.pools_now(self._history, [token])[0]
 
-    def pools(self) -> list[PoolStatus]:
-        """Of each token that has had a deposit, in ascending order."""
-        return quotes.pool_statuses(self._state, self._genesis, self._state.pools())
+    def pools(self, height: int | None = None) -> list[PoolStatus]:
+        """Of each token that has had a deposit, in ascending order; with `height`, as that block left them."""
+        if height is None:
+            return quotes.pools_now(self._history, self._state.pools())
+        return quotes.pools_at(self._history, self._held(height, lowest=self._state.pruned_through))
 
     def pool_history(self, token: int = ZBC) -> Iterator[PoolPoint]:
         """The height, the pool's balance and what it owed, for each block from the tip backwards."""

@@ -6,24 +6,29 @@ Bytes are hex, and ids, tokens and amounts are decimal strings.
 reads the facts back and writes the receipt again, so no field can be printed and left unchecked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, NotRequired, TypedDict
 
 from zbc_apps.consensus.validator import Candidate
+from zbc_apps.errors import NotFound
 from zbc_apps.games.draw import draw, draw_preimage
 from zbc_apps.games.game import Outcome
 from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.host.bets import Bet, Instalment, Status, status_of
 from zbc_apps.host.history import History
 from zbc_apps.host.quotes import pool_statuses
-from zbc_apps.protocol.envelopes import Envelope
+from zbc_apps.ledger import schema
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import format_amount
+from zbc_apps.wire.dates import DAY, format_time
 from zbc_apps.wire.transaction import parse_head
 
 RECEIPT_VERSION = 1
+_MOST_DATED = 100
+_UNITS = (DAY, "day"), (3600, "hour"), (60, "minute"), (1, "second")
 
 
 class Placement(TypedDict):
@@ -59,6 +64,11 @@ class Payment(TypedDict):
     amount: str
 
 
+class Ahead(TypedDict):
+    debts: int
+    amount: str
+
+
 class Receipt(TypedDict):
     receipt_version: int
     app_id: str
@@ -90,13 +100,15 @@ class Receipt(TypedDict):
     """That of the game, if it is a plug-in."""
     note: NotRequired[str | None]
     """Why the bet stands as it does."""
+    ahead: NotRequired[Ahead]
+    """For a debt: those that will be paid before it. A later win with a lower app id would join them."""
     confirmations: NotRequired[int]
     """How many blocks a node has on top of the draw's."""
     trusted: NotRequired[bool]
     """There only if the node did not verify the block of the draw or, for a bet that has none, of the placing."""
 
 
-NODES_WORD = ("note", "confirmations", "trusted")
+NODES_WORD = ("note", "ahead", "confirmations", "trusted")
 """The fields that tell of the node that printed a receipt. They are not verified."""
 
 
@@ -149,7 +161,12 @@ def receipt_for(history: History, bet: Bet) -> Receipt:
         instalments=bet.instalments,
         fingerprint=plugin.fingerprint if plugin else None,
     )
-    receipt: Receipt = {**write_receipt(facts), "note": _note(history, bet, facts)}
+    receipt: Receipt = {**write_receipt(facts), "note": _note(history, bet)}
+    if record and bet.status is Status.OWED:
+        earlier = state.view.scan(schema.DEBTS.key(bet.token), schema.DEBTS.key(bet.token, bet.app_id))
+        amounts = [schema.DEBTS.decode(packed).owed for _, packed in earlier]
+        receipt["ahead"] = {"debts": len(amounts), "amount": str(sum(amounts))}
+        receipt["note"] = _explain_debt(history, bet, record.block.timestamp, amounts)
     if any(first <= (bet.drawn_at or bet.height) <= last for first, last in state.trusted_runs()):
         receipt["trusted"] = True
     return receipt
@@ -228,18 +245,41 @@ def _draw(block: DrawBlock, steps: DrawSteps) -> Draw:
     }
 
 
-def _note(history: History, bet: Bet, facts: Facts) -> str | None:
+def _note(history: History, bet: Bet) -> str | None:
     """Why the bet stands as it does, where that is not plain."""
     if bet.noop:
         return f"The fee was paid and no stake moved: {NOOP_REASONS[bet.noop]}."
     if bet.status is Status.PENDING:
-        due = max(bet.height + facts.resolve_delay, history.state.tip.height + 1)
+        due = max(bet.height + history.genesis.rules.resolve_delay, history.state.tip.height + 1)
         return f"It will be drawn in block {due}, or the first after it that the bettor's own node does not produce."
-    if bet.status is Status.OWED:
-        (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
-        limit = (Envelope.NONE if pool.budget == pool.balance else pool.envelope).explanation
-        return (
-            f"The rest is owed because {limit}. The next block can pay {format_amount(pool.budget, bet.token)} "
-            f"towards debts of {format_amount(pool.owed, bet.token)}, lowest app id first. A debt is never forfeited."
-        )
     return None
+
+
+def _explain_debt(history: History, bet: Bet, drawn: int, ahead: list[int]) -> str:
+    (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
+    wait, place = format_wait(bet.debt_age or 0, history.state.tip.timestamp - drawn), "It is first in the queue"
+    if ahead:
+        debts = "1 debt" if len(ahead) == 1 else f"{len(ahead):,} debts"
+        place = f"{debts} of {format_amount(sum(ahead), bet.token)} will be paid before it"
+    return (
+        f"It has been owed since {format_time(drawn)}, for {wait}. "
+        f"{place}, though a later win with a lower app id would go ahead. "
+        f"The next block can pay {format_amount(pool.budget, bet.token)}. "
+        f"{pool.what_pays_debts()} A debt is never forfeited."
+    )
+
+
+def block_times(receipt: Receipt, time_of: Callable[[int], int]) -> dict[int, int]:
+    """By height, of its placing, its draw and its latest instalments, as far as those blocks are held."""
+    times = {receipt["placed"]["height"]: receipt["placed"]["timestamp"]}
+    drawn = [receipt["draw"]["height"]] if receipt["draw"] else []
+    for height in {*drawn, *(each["height"] for each in receipt["instalments"][-_MOST_DATED:])}:
+        with suppress(NotFound):
+            times[height] = time_of(height)
+    return times
+
+
+def format_wait(blocks: int, seconds: int) -> str:
+    """Such as `155,520 blocks (27 days)`."""
+    count, unit = next((seconds // size, unit) for size, unit in _UNITS if seconds >= 2 * size or size == 1)
+    return f"{blocks:,} block{'s' * (blocks != 1)} ({count:,} {unit}{'s' * (count != 1)})"

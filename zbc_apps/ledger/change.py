@@ -14,6 +14,7 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay, View
 from zbc_apps.ledger.stored_genesis import check_same_chain
 from zbc_apps.ledger.tables import KeyPart, Table, Value
+from zbc_apps.ledger.totals import Totals
 from zbc_apps.ledger.working import BlockEffect
 from zbc_apps.protocol.genesis import Genesis
 
@@ -159,6 +160,26 @@ class Change(Overlay):
         self._untrust(height + 1, tip)
         self.put(schema.PEAK, max(tip, state.get(schema.PEAK) or tip))
         self.is_step = True
+
+    def count_totals(self) -> None:
+        """Bring the totals level with this change. It is the last thing staged, so that trying a block costs nothing.
+
+        A ledger that is new, imported or older gains them here, from all the blocks that it holds.
+        """
+        if self.base is None or self.get(schema.FORMAT.key()) is None:  # an import, part of the way
+            return
+        before, totals = State(self.base), Totals(self.genesis)
+        if before.get(schema.COUNTED_FROM) is None:
+            first = max(self.genesis.height, self.state.pruned_through + 1)
+            totals.add_stored(self.state, first)
+            self.put(schema.COUNTED_FROM, first)
+        else:
+            if self.undone:
+                totals.add_stored(before, self.undone_to + 1)
+                totals.negate()
+            for effect in self.blocks:
+                totals.add_effect(effect)
+        self.changes.update(totals.added_to(self.base))
 
     def net_bank_changes(self) -> BalanceChanges:
         return {holding: amount for holding, amount in self.bank_changes.items() if amount}

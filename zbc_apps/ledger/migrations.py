@@ -1,7 +1,8 @@
 """From each format to the next.
 
 A reader needs no migration: every format's state tables are read as they are. A writer's first batch carries the
-migration along, so a kill leaves either the old format or the new one.
+migration along, so a kill leaves either the old format or the new one. Every staged change repeats these steps until
+then, so they must be quick: format 3's totals are counted only as the batch is written, by `Change.count_totals`.
 """
 
 from collections.abc import Callable

@@ -188,3 +188,33 @@ class KeptBet(NamedTuple):
     winnings: int = 0
     instalments: Sequence[tuple[int, int]] = ()
     """The height and amount of each payment in a pruned block."""
+
+
+class Flows(NamedTuple):
+    """What some blocks did to one token's pool."""
+
+    deposits: int = 0
+    stakes: int = 0
+    payouts: int = 0
+    won: int = 0
+    """Paid or not."""
+
+
+class AccountTotals(NamedTuple):
+    """One account's drawn bets in one token."""
+
+    bets: int = 0
+    staked: int = 0
+    won: int = 0
+    fees: int = 0
+    """Of all its solo transactions, drawn or not. They are always in ZBC."""
+
+
+class TicketTotals(NamedTuple):
+    """The drawn bets with one game, selection and number of plays, in one token."""
+
+    bets: int = 0
+    staked: int = 0
+    won: int = 0
+    remainders: int = 0
+    """Of each stake divided by the params' last byte. If that is a number of plays, they were never played."""

@@ -6,9 +6,11 @@ A released table never changes. A new format adds tables, and a step in `migrati
 from typing import Any
 
 from zbc_apps.ledger.records import (
+    AccountTotals,
     BankLink,
     Debt,
     Exposure,
+    Flows,
     HeightRange,
     Horizon,
     KeptBet,
@@ -18,6 +20,7 @@ from zbc_apps.ledger.records import (
     SealedBlock,
     Sighting,
     StoredStep,
+    TicketTotals,
     Undo,
     WindowShare,
 )
@@ -50,6 +53,9 @@ _STEP = record(StoredStep, "height", "hash", "bank_changes")
 
 # The records that format 3 adds.
 _BANK_LINK = record(BankLink, "kind", "sequence", "joined_as", "joined_at")
+_FLOWS = record(Flows, "deposits", "stakes", "payouts", "won")
+_ACCOUNT_TOTALS = record(AccountTotals, "bets", "staked", "won", "fees")
+_TICKET_TOTALS = record(TicketTotals, "bets", "staked", "won", "remainders")
 
 _SHARES_BY_TOKEN = Shape[dict[int, WindowShare]](
     load=lambda shares: {share.token: share for share in _SHARE_LIST.load(shares)},
@@ -111,3 +117,7 @@ KEPT_PROOFS = Table(b"Q", plain(bytes))  # app id: the proof of a kept bet's dra
 # This node's own records, from format 3.
 BANK = Table(b"J", _BANK_LINK)  # present if the chain has a host's bank
 PEAK = Table(b"M", plain(int))  # the highest tip that has been undone
+COUNTED_FROM = Table(b"V", plain(int))  # the first block in the three tables of totals; absent until they are counted
+DAYS = Table(b"D", _FLOWS)  # token, days since 1970
+ACCOUNT_TOTALS = Table(b"Y", _ACCOUNT_TOTALS)  # account, token
+TICKET_TOTALS = Table(b"E", _TICKET_TOTALS)  # token, the game's name, a zero byte and the params

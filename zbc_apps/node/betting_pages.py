@@ -13,7 +13,6 @@ from zbc_apps.chain.signing import sign_bet
 from zbc_apps.errors import AppsError, InputError, NotFound
 from zbc_apps.node.devnet import FAUCET_AMOUNT, TEST_ACCOUNTS, Devnet
 from zbc_apps.node.inputs import Form, TheDevnet, TheNode, read_address, read_integer
-from zbc_apps.node.pages import pools_in_order
 from zbc_apps.node.rendering import redirect, render
 from zbc_apps.node.view import Node
 from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
@@ -112,7 +111,7 @@ def _place_page(request: Request, node: Devnet, form: Mapping[str, str], error: 
 
 def _offer(node: Node, bet: str) -> dict[str, Any]:
     reader = node.module.read()
-    tokens = [pool.token for pool in pools_in_order(reader)][:_MOST_POOLS_OFFERED] or [ZBC]
+    tokens = reader.books.tokens()[:_MOST_POOLS_OFFERED] or [ZBC]
     return {
         "odds": bet_odds(bet),
         "quotes": [reader.quote(bet, token=token) for token in tokens],

@@ -1,4 +1,4 @@
-"""The explorer's pages for what the ledger holds. Their totals come from the running books, and never the history."""
+"""The explorer's pages for what the ledger holds. Their totals come from the books, and never the history."""
 
 import json
 from contextlib import suppress
@@ -7,23 +7,23 @@ from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from zbc_apps.analysis.books import Books
-from zbc_apps.analysis.stats import stats_json
+from zbc_apps.analysis.queries import Source, StatementQuery
+from zbc_apps.analysis.stats import stats_by_game
 from zbc_apps.chain.verify import Verified, verify_receipt
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.bets import Bet, BetFilter
-from zbc_apps.host.quotes import PoolStatus
 from zbc_apps.host.reader import Reader
-from zbc_apps.host.receipts import Receipt
+from zbc_apps.host.receipts import Receipt, block_times
 from zbc_apps.node import paging
-from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
+from zbc_apps.node.devnet import TEST_ACCOUNTS
 from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_hex, read_integer
 from zbc_apps.node.mempool import Dropped, Waiting
+from zbc_apps.node.producers import Watch
 from zbc_apps.node.rendering import Series, redirect, render, series
 from zbc_apps.node.transfers import read_transfer
-from zbc_apps.node.view import Node
+from zbc_apps.node.view import FullNode, Node
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC, format_amount
@@ -31,23 +31,10 @@ from zbc_apps.wire.transaction import parse_head
 
 _PAGE_SIZE = 25
 _MOST_CHARTS = 6
-_DAYS_PER_PAGE = 31
+_PERIODS_PER_PAGE = 31
 _MOST_PRODUCERS = 200
 
 router = APIRouter()
-
-
-class Coverage(NamedTuple):
-    """Which blocks a page's totals cover."""
-
-    first: int
-    last: int
-    tip: int
-    is_pruned: bool
-
-
-def coverage(books: Books) -> Coverage:
-    return Coverage(books.first_height, books.height, books.reader.tip.height, books.reader.is_pruned)
 
 
 class _BetList:
@@ -65,7 +52,7 @@ class _BetList:
             "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token},
             "paging": paging,
             "games": list(dict.fromkeys(node.rules.games.values())),
-            "tokens": [pool.token for pool in pools_in_order(reader)],
+            "tokens": reader.books.tokens(),
             "pruned_below": reader.first_height if reader.is_pruned else None,
         }
 
@@ -73,35 +60,26 @@ class _BetList:
 BetList = Annotated[_BetList, Depends()]
 
 
-def pools_in_order(reader: Reader) -> list[PoolStatus]:
-    return sorted(reader.pools(), key=lambda pool: pool.token != ZBC)
-
-
 @router.get("/")
 def home(request: Request, node: TheNode, bets: BetList) -> Response:
     """Any pool can be brought to the front by filtering on its token."""
-    with node.bookkeeper.books() as books:
-        reader = books.reader if books.is_level else node.module.read()
-        pools = sorted(pools_in_order(reader), key=lambda pool: pool.token != bets.filter.token)
-        cards = [(pool, _charts(books, pool)) for pool in pools[:_MOST_CHARTS]]
-        covered = coverage(books)
+    reader = node.module.read()
+    pools = sorted(reader.pools(), key=lambda pool: (pool.token != bets.filter.token, pool.token != ZBC))
     return render(
         request,
         "home",
         tip=reader.tip,
         trusted=reader.trusted_heights(),
-        cards=cards,
+        cards=[(pool, *_charts(reader, pool.token)) for pool in pools[:_MOST_CHARTS]],
         others=pools[_MOST_CHARTS:],
-        coverage=covered,
         **bets.values(node, reader),
     )
 
 
-def _charts(books: Books, pool: PoolStatus) -> dict[str, Series]:
-    if not books.is_level:
-        return {}
-    lines = zip(("Balance", "Owed"), books.history(pool.token), strict=True)
-    return {name: series(spans, books.height) for name, spans in lines}
+def _charts(reader: Reader, token: int) -> tuple[dict[str, Series], int]:
+    points, by_block_from = reader.books.trend(token)
+    balances, debts = [(at, balance) for at, balance, _ in points], [(at, owed) for at, _, owed in points]
+    return {"Balance": series(balances), "Owed": series(debts)}, by_block_from
 
 
 @router.get("/bets/{reference}")
@@ -116,8 +94,10 @@ def bet_page(request: Request, node: TheNode, reference: str) -> Response:
             dropped=found if isinstance(found, Dropped) else None,
             height=None if isinstance(found, Dropped | Waiting) else found.height,
         )
-    receipt = node.module.read().receipt(key)
-    return render(request, "bet", receipt=receipt, receipt_json=json.dumps(receipt, indent=1), again=_again(receipt))
+    receipt = (reader := node.module.read()).receipt(key)
+    times = block_times(receipt, lambda height: reader.tip_at(height).timestamp)
+    as_json = json.dumps(receipt, indent=1)
+    return render(request, "bet", receipt=receipt, receipt_json=as_json, again=_again(receipt), times=times)
 
 
 class Summary(NamedTuple):
@@ -154,27 +134,29 @@ def _again(receipt: Receipt) -> dict[str, object]:
 
 
 def _by_hash_if_unmined(node: Node, key: int | bytes) -> int | bytes:
-    if isinstance(key, int) and isinstance(node, Devnet) and -(2**63) <= key < 2**63:
+    if isinstance(key, int) and isinstance(node, FullNode) and -(2**63) <= key < 2**63:
         return node.mempool.hash_of(key) or key
     return key
 
 
 @router.get("/accounts/{address}")
 def account_page(request: Request, node: TheNode, address: str, bets: BetList) -> Response:
-    account = read_address(address)
-    with node.bookkeeper.books() as books:
-        totals, covered = books.account(account), coverage(books)
-    reader, balances = node.module.read(), node.balances(account)
+    account, reader = read_address(address), node.module.read()
+    standings, balances = reader.books.account(account), node.balances(account)
     return render(
         request,
         "account",
         account=account,
-        is_known=bool(totals) or _is_known(node, reader, account),
+        is_known=bool(standings) or _is_known(node, reader, account),
         balances=balances and dict(sorted(balances.items(), key=lambda each: each[0] != ZBC)),
-        totals=sorted(totals.items(), key=lambda each: each[0] != ZBC),
-        coverage=covered,
+        standings=standings,
+        **_coverage(reader, reader.books.first_height),
         **bets.values(node, reader, account),
     )
+
+
+def _coverage(reader: Reader, first: int) -> dict[str, Any]:
+    return {"first": first, "tip": reader.tip, "is_pruned": reader.is_pruned}
 
 
 def _is_known(node: Node, reader: Reader, account: bytes) -> bool:
@@ -182,31 +164,35 @@ def _is_known(node: Node, reader: Reader, account: bytes) -> bool:
 
 
 @router.get("/house")
-def house_page(request: Request, node: TheNode, token: str = "", page: str = "0") -> Response:
-    start = max(0, read_integer(page, "page")) * _DAYS_PER_PAGE
-    with node.bookkeeper.books() as books:
-        by_game, covered = stats_json("game", books.by_game.items()), coverage(books)
-        totals = sorted(by_game["totals"], key=lambda row: row["token"] != "0")
-        shown = read_integer(token or (totals[0]["token"] if totals else "0"), "token")
-        days = stats_json("day", (each for each in books.by_day.items() if each[0][1] == shown))["stats"][::-1]
+def house_page(request: Request, node: TheNode, token: str = "", by: str = "day", page: str = "0") -> Response:
+    reader, start = node.module.read(), max(0, read_integer(page, "page")) * _PERIODS_PER_PAGE
+    tokens = reader.books.tokens()
+    shown = read_integer(token, "token") if token else next(iter(tokens), ZBC)
+    by_game, statement = stats_by_game(reader.books), StatementQuery(by=by, token=shown).answer(Source(node.module))
     return render(
         request,
         "house",
-        coverage=covered,
-        totals=totals,
-        token=str(shown),
+        **_coverage(reader, reader.books.first_height),
+        tokens=tokens,
+        token=shown,
+        totals=[row for row in by_game["totals"] if row["token"] == str(shown)],
         games=[row for row in by_game["stats"] if row["token"] == str(shown)],
-        days=days[start : start + _DAYS_PER_PAGE],
-        page=start // _DAYS_PER_PAGE,
-        has_older=len(days) > start + _DAYS_PER_PAGE,
+        statement=statement,
+        rows=statement["rows"][::-1][start : start + _PERIODS_PER_PAGE],
+        page=start // _PERIODS_PER_PAGE,
+        has_older=len(statement["rows"]) > start + _PERIODS_PER_PAGE,
     )
 
 
 @router.get("/producers")
 def producers_page(request: Request, node: TheNode) -> Response:
-    with node.bookkeeper.books() as books:
-        (height, report), covered = node.bookkeeper.fairness(books), coverage(books)
-    return render(request, "producers", coverage=covered._replace(last=height), report=report, most=_MOST_PRODUCERS)
+    state, reader = request.app.state, node.module.read()
+    state.watch = watch = getattr(state, "watch", None) or Watch(node.module, node.give_way)
+    watch.catch_up()
+    last, report = watch.report or (watch.height, None)
+    return render(
+        request, "producers", **_coverage(reader, watch.first_height), last=last, report=report, most=_MOST_PRODUCERS
+    )
 
 
 @router.get("/search")

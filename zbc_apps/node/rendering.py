@@ -10,8 +10,9 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from zbc_apps.analysis.trend import Span
+from zbc_apps.host.receipts import format_wait
 from zbc_apps.node.devnet import Devnet
+from zbc_apps.node.view import FullNode
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC, format_amount, format_token
 from zbc_apps.wire.dates import format_time
@@ -36,19 +37,16 @@ class Series(NamedTuple):
     high: int
 
 
-def series(spans: Sequence[Span], last: int) -> Series:
-    """Steps, not slopes: a value holds until the block that changes it."""
-    first, low, high = spans[0].height, min(span.low for span in spans), max(span.high for span in spans)
+def series(points: Sequence[tuple[int, int]]) -> Series:
+    """Of heights and values. Steps, not slopes: a value holds until the block that changes it."""
+    heights, values = zip(*points, strict=True)
+    first, last, low, high = heights[0], heights[-1], min(values), max(values)
 
     def y(value: int) -> str:
         return f"{95 - 90 * (value - low) / (high - low) if high > low else 50 if high else 95:.1f}"
 
-    steps = (
-        f"H{1000 * (span.height - first) / max(1, last + 1 - first):.1f}"
-        + "".join(f"V{y(value)}" for value in ((span.low, span.high) if span.low != span.high else ()) + (span.last,))
-        for span in spans
-    )
-    return Series(f"M0 {y(spans[0].last)}{''.join(steps)}H1000", first, last, low, high)
+    steps = (f"H{1000 * (height - first) / (last + 1 - first):.1f}V{y(value)}" for height, value in points)
+    return Series(f"M0 {y(values[0])}{''.join(steps)}H1000", first, last, low, high)
 
 
 def crash_curve(point: str) -> list[tuple[float, float]]:
@@ -84,7 +82,7 @@ def _address(account: bytes | str) -> str:
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("zbc_apps.node"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
-_templates.globals.update(WHEEL=WHEEL, PIPS=PIPS, crash_curve=crash_curve, caption=caption)
+_templates.globals.update(WHEEL=WHEEL, PIPS=PIPS, crash_curve=crash_curve, caption=caption, wait=format_wait)
 _templates.filters.update(
     money=lambda amount, token=ZBC: format_amount(int(amount), int(token)),
     signed=_signed,
@@ -105,6 +103,7 @@ def render(request: Request, template: str, status: int = 200, **values: object)
     node, root = request.app.state.node, request.scope["explorer_root"]
     is_devnet = isinstance(node, Devnet)
     shared = {"root": root, "read_only": not is_devnet, "has_faucet": is_devnet and node.bank}
+    shared |= {"takes_transactions": isinstance(node, FullNode)}
     page = _templates.get_template(f"{template}.html").render(shared | values)
     # A form that came back from the cache would repeat its last bet instead of placing a new one.
     return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "no-store"})
