@@ -4,6 +4,8 @@ Name sections to run only those: `python -m benchmarks.run replay live`.
 """
 
 import sys
+import time
+import timeit
 from statistics import median
 
 from benchmarks import growth, operating, workloads
@@ -12,9 +14,12 @@ from benchmarks.measure import command_seconds, proof_rate, seconds, signature_r
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
 from zbc_apps.chain.signing import sign_bet
+from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.draw import splitmix64, splitmix64_in_lanes
+from zbc_apps.games.tickets import Ticket
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import COIN
 
 BLOCKS_A_YEAR = 2_100_000
@@ -132,7 +137,21 @@ def bench_words() -> None:
     report("splitmix64 in lanes against the plain loop", plain / lanes, ">= 2", "99 words")
 
 
+def bench_games() -> None:
+    def cpu_seconds(ticket: Ticket) -> float:
+        def draws() -> list[int]:
+            return [ticket.winnings(10**10, bytes(64), app_id) for app_id in range(100)]
+
+        return min(timeit.repeat(draws, timer=time.process_time, number=1, repeat=7))
+
+    dice = parse_ticket("dice under", 100)
+    for name, game in BUILT_IN_GAMES.items():
+        slowest = max((Ticket(name, wager, 100) for wager in list(game.wagers.values())[:40]), key=cpu_seconds)
+        report(f"100 plays of {name} against dice", cpu_seconds(slowest) / cpu_seconds(dice), "<= 3", slowest.name)
+
+
 SECTIONS = {
+    "games": bench_games,
     "words": bench_words,
     "replay": bench_replay,
     "empty": bench_empty,

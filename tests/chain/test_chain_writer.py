@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.banks import refusal
-from tests.kit import RIVAL, Chain, bet, genesis
+from tests.kit import ALICE, POOL, RIVAL, Chain, bet, genesis
 from zbc_apps import ChainWriter, InputError, Module, Upgrade, read_blocks, read_genesis
 from zbc_apps.chain.chain_files import chain_lines, write_chain
 
@@ -112,3 +112,65 @@ def test_a_file_that_ends_below_a_pruned_ledgers_history_is_not_continued_with_a
     chain.module.prune(4)
     with ChainWriter(path, chain.genesis) as writer, pytest.raises(InputError, match="cannot be continued"):
         writer.keep_level(chain.module)
+
+
+def test_a_file_that_began_late_gains_the_earlier_blocks_that_the_ledger_has(archive, tmp_path):
+    chain, path = archive
+    with ChainWriter(tmp_path / "new", chain.genesis) as writer:
+        writer.append(chain.blocks[7])
+        with pytest.raises(InputError, match="cannot follow"):
+            writer.append(chain.blocks[4])
+        writer.keep_level(chain.module)
+    assert (tmp_path / "new").read_bytes() == path.read_bytes()
+
+
+def test_a_last_block_with_no_line_feed_is_kept_and_a_refused_opening_changes_nothing(archive):
+    chain, path = archive
+    whole = path.read_bytes()
+    for cut in (whole[:-9], whole[:-1]):
+        path.write_bytes(cut)
+        with pytest.raises(InputError, match="another chain"):
+            ChainWriter(path, genesis(resolve_delay=9))
+        assert path.read_bytes() == cut
+    ChainWriter(path, chain.genesis).close()
+    assert path.read_bytes() == whole
+
+
+def test_a_writer_does_not_cut_what_another_has_added(archive, tmp_path):
+    chain, path = archive
+    with ChainWriter(tmp_path / "new", chain.genesis) as one, ChainWriter(tmp_path / "new", chain.genesis) as other:
+        one.keep_level(chain.module)
+        other.append(chain.blocks[0])
+    assert (tmp_path / "new").read_bytes() == path.read_bytes()
+
+
+def test_an_upgrade_to_come_leaves_the_file_only_once_a_ledger_has_dropped_it(tmp_path):
+    chain, path = Chain(genesis(upgrades=[Upgrade(50, envelope="none")])), tmp_path / "chain"
+    write_chain(path, chain.genesis, [])
+    with ChainWriter(path, genesis()) as writer:
+        assert read_genesis(path) == chain.genesis
+        chain.module.reschedule(genesis())
+        writer.keep_level(chain.module)
+    assert read_genesis(path) == genesis()
+
+
+def test_a_file_goes_on_after_the_balances_are_handed_over(tmp_path):
+    chain = Chain(genesis(balances={ALICE.account: {0: POOL}}), tmp_path / "db")
+    with ChainWriter(tmp_path / "chain", chain.genesis) as writer:
+        chain.add(bet())
+        chain.module.hand_over_balances()
+        writer.keep_level(chain.module)
+    assert (tmp_path / "chain").read_bytes() == b"".join(chain_lines(chain.genesis, chain.blocks))
+
+
+def test_a_long_switch_prunes_nothing_that_the_file_still_needs(archive, tmp_path):
+    chain, path = archive
+    with Module(None, chain.genesis, keep=4) as module, ChainWriter(tmp_path / "new", chain.genesis) as writer:
+        module.apply_block(chain.blocks[0])
+        writer.keep_level(module)
+        branch = module.branch(1)
+        for block in chain.blocks[1:]:
+            branch.apply_block(block)
+        branch.switch()
+        writer.keep_level(module)
+    assert (tmp_path / "new").read_bytes() == path.read_bytes()

@@ -234,3 +234,25 @@ def test_a_block_that_does_not_add_up_is_never_written(monkeypatch, symptom, bui
     with pytest.raises(AppsError, match=f"does not add up.*{symptom}"):
         chain.add(bet())
     assert chain.module.tip.height == 0
+
+
+def test_a_bank_that_is_back_at_the_genesis_cannot_take_the_steps_since_a_hand_over(tmp_path):
+    chain = Chain(genesis(balances={ALICE.account: {ZBC: POOL}}), tmp_path)
+    chain.add(bet())
+    chain.module.hand_over_balances()
+    chain.genesis, handed_over = chain.module.genesis, chain.module.tip
+    reopen(chain, tmp_path, NumberedBank(alice=POOL - COIN - FEE))
+    chain.add(bet(nonce=1))
+    assert refusal(reopen, chain, tmp_path, NumberedBank(alice=POOL), at=(0, chain.genesis.hash)) == "bank_required"
+    reopen(chain, tmp_path, bank := NumberedBank(alice=POOL - COIN - FEE), at=(1, handed_over.hash))
+    assert bank.balance(ALICE.account, ZBC) == POOL - 2 * (COIN + FEE)
+
+
+@pytest.mark.parametrize(("kind", "method"), [(NumberedBank, "apply_step"), (DictBank, "apply")])
+def test_an_async_method_behind_a_decorator_does_not_pass_for_done(kind, method):
+    async def never_awaited(*_arguments):
+        pass
+
+    setattr(bank := kind(alice=POOL), method, lambda *arguments: never_awaited(*arguments))
+    with pytest.raises(InputError, match="never be awaited"):
+        Chain(bank=bank).add(bet())

@@ -1,5 +1,6 @@
 """Mistakes with the host's database and its write batch are refused before anything moves."""
 
+import gc
 from contextlib import closing
 
 import pytest
@@ -84,12 +85,24 @@ def test_a_batch_of_a_prefixed_part_of_the_database_is_refused(host_database):
     assert dict(host_database) == before
 
 
-def test_a_ledger_may_live_in_a_prefixed_part_of_the_database(host_database):
-    chain = Chain(location=HostDatabase(part := host_database.prefixed_db(b"part/"), b"apps/"))
-    for new_batch in (part.write_batch, chain.module.batch):
-        with new_batch() as batch:
-            chain.module.apply_block(chain.next_block(), batch)
-    assert Module(HostDatabase(host_database, b"part/apps/")).tip.height == 2
+def test_a_prefixed_part_of_the_database_is_refused_as_the_ledgers_place(host_database):
+    with pytest.raises(InputError, match="whole database"):
+        HostDatabase(host_database.prefixed_db(b"part/"), b"apps/")
+
+
+def test_a_bank_that_moves_before_its_batch_is_written_is_not_charged_twice(host):
+    class CachedBank(DictBank):
+        def apply(self, changes, batch):
+            super().apply(changes, batch)
+            batch.put(b"balance", b"%d" % self.balance(ALICE.account, ZBC))
+
+    chain = Chain(location=HostDatabase(host.database, b"more/"), bank=(bank := CachedBank(alice=POOL)))
+    chain.module.apply_block(block := chain.next_block(bet()), host.batch())
+    assert refusal(chain.apply, block) == "bank_ahead"
+    bank.balances[ALICE.account, ZBC] = POOL
+    chain.apply(block)
+    chain.add(bet(nonce=1))
+    assert int(host.database.get(b"balance")) == POOL - 2 * (COIN + FEE)
 
 
 def test_a_second_step_in_an_unwritten_batch_is_misuse_and_not_an_invalid_block(host, chain):
@@ -155,11 +168,17 @@ def test_after_a_failed_write_no_module_on_that_handle_writes_until_the_database
     assert host.chain.add(bet()).height == 4
 
 
-def test_no_block_is_lost_after_a_failed_write_of_plyvels_that_the_module_never_saw(tmp_path):
+@pytest.mark.parametrize("new_module", [False, True])
+def test_no_block_is_lost_after_a_failed_write_of_plyvels_that_the_module_never_saw(tmp_path, new_module):
     host = Host(tmp_path, "plyvel")
     host.chain.module.apply_block(host.chain.next_block(bet()), batch := host.batch())
     with full_disk(tmp_path), pytest.raises(plyvel.IOError):
         batch.write()
+    if new_module:
+        host.chain.module.close()
+        del host.chain
+        gc.collect()
+        host.chain = Chain(location=host.location, bank=host.bank)
     host.chain.idle(6)
     host.restart()
     assert host.chain.module.tip.height == 6

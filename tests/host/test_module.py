@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 
 import pytest
 
@@ -320,3 +321,13 @@ def test_a_refusal_names_its_cause_in_a_bettors_words(transaction, text):
     with pytest.raises(Refused) as caught:
         Chain(bank=DictBank(alice=20 * COIN)).module.check(transaction, NOW)
     assert text in str(caught.value)
+
+
+def test_announced_bets_keep_their_order_among_any_others():
+    chain, (first, second, third) = Chain(), (bet(nonce=nonce) for nonce in range(3))
+    for applied, is_right in (([second, first], False), ([first, third, second], True)):
+        draft = chain.module.begin(chain.next_block().header, upcoming=[first, second])
+        for transaction in applied:
+            draft.apply(transaction)
+        with nullcontext() if is_right else pytest.raises(InputError, match="in that order"):
+            assert len(draft.end().events) == 3

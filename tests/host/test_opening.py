@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -77,13 +78,14 @@ def test_every_module_on_a_database_runs_an_upgrade_that_another_adds(host_datab
     assert chain.add(bet()).events[0].kind.name == "NOOP"
 
 
-def test_a_refused_replay_does_not_migrate_an_old_ledger(ask, tmp_path):
+@pytest.mark.parametrize("fork", [1, 3])
+def test_a_refused_replay_does_not_migrate_an_old_ledger(ask, tmp_path, fork):
     fixtures = PROJECT / "tests" / "fixtures" / "format-1"
     (db := tmp_path / "db").mkdir()
     before, start = dump(unpack(fixtures / "ledger.tar.gz", db)), read_genesis(fixtures / "chain.jsonl.gz")
-    first = next(read_blocks(fixtures / "chain.jsonl.gz"))
-    rival = replace(first, header=replace(first.header, hash=bytes(32)))
-    write_chain(tmp_path / "chain", replace(start, rules=replace(start.rules, rollback_depth=77)), [rival])
+    *held, last = islice(read_blocks(fixtures / "chain.jsonl.gz"), fork)
+    rival = replace(last, header=replace(last.header, hash=bytes(32)))
+    write_chain(tmp_path / "chain", replace(start, rules=replace(start.rules, rollback_depth=77)), [*held, rival])
     assert "forks" in ask("replay", tmp_path / "chain", "--db", db, status=2)["error"]
     assert dump(db) == before
 

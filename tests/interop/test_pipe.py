@@ -8,6 +8,7 @@ import zbc_apps
 from tests.commands import finish, read_lines, start
 from tests.kit import ALICE, FEE, HOUSE, NOW, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, StorageError
+from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.chain_records import block_record, genesis_record
 from zbc_apps.interop.session import Session
 from zbc_apps.wire.amounts import COIN
@@ -263,3 +264,23 @@ def test_a_producer_admits_picks_and_gives_the_hash_last(tmp_path):
     host.send("apply", transaction=bets[0])
     assert "hash" in host.send("end")["error"]
     assert host.send("end", hash=block.header.hash.hex())["root"] == Chain().apply(block).root.hex()
+
+
+@pytest.mark.parametrize("chain_file", ["another", "missing/chain"])
+def test_an_opening_that_is_refused_for_its_chain_file_makes_no_ledger(tmp_path, chain_file):
+    write_chain(tmp_path / "another", genesis(resolve_delay=9), [])
+    request = {"op": "open", "genesis": genesis_record(genesis()), "chain_file": str(tmp_path / chain_file)}
+    assert Session(tmp_path / "db").handle(request)["error_class"] == "usage"
+    assert not (tmp_path / "db").exists()
+
+
+def test_nothing_is_admitted_against_a_bank_that_may_have_missed_a_step(tmp_path):
+    session = Session(tmp_path, lambda _account, _token: 5 * COIN)
+    opening = {"op": "open", "genesis": genesis_record(genesis()), "host_bank": True}
+    block = {"op": "block", "block": block_record(Chain().next_block(bet())), "sequence": 0}
+    check = {"op": "check", "transaction": bet(nonce=1).hex(), "now": NOW}
+    assert all(session.handle(each)["success"] for each in (opening, check, block, {"op": "close"}, opening))
+    for request in (check, check | {"op": "admit"}, {"op": "pick", "transactions": [], "timestamp": NOW}):
+        assert session.handle(request)["code"] == "bank_required"
+    assert session.handle(check | {"sequence": 1})["success"]
+    session.close()

@@ -55,3 +55,10 @@ def test_an_invalid_block_halts_only_a_replica_and_only_until_a_valid_one(chain,
         assert (server.get("node/info")["synced"], server.get("pool")["height"]) == (not is_replica, 1)
         chain.add()
         assert (server.get("health")["causes"], advice(server)) == ({}, (200, 200))
+
+
+def test_a_replica_gives_no_advice_while_its_tip_is_stale(chain):
+    with in_process(Node(chain.module, is_replica=True)) as server:
+        assert advice(server) == (503, 503)
+        chain.add(time=int(time.time()))
+        assert advice(server) == (200, 200)

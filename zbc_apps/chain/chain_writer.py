@@ -6,6 +6,8 @@ import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
 from typing import BinaryIO, NamedTuple, Self
 
 from zbc_apps.chain import values
@@ -28,22 +30,32 @@ class _Line(NamedTuple):
     end: int
 
 
+def check_appendable(path: str, genesis: Genesis) -> None:
+    """Raises unless a writer of that chain could open it. Nothing is changed."""
+    check_output(path, Output.CHAIN)
+    if os.path.exists(path) and os.path.getsize(path):
+        held, _, last = _scan(path)
+        check_same_chain(path, held, _with_balances_of(held, genesis), last.height)
+    elif not os.access(os.path.dirname(path) or ".", os.W_OK):
+        raise InputError(f"cannot write {path}: its directory is missing, or may not be written")
+
+
 class ChainWriter:
     """Appends to a JSON Lines chain file, across forks, restarts and failed writes."""
 
+    _genesis: Genesis
+    """The file's."""
+
     def __init__(self, path: str | os.PathLike[str], genesis: Genesis) -> None:
-        self._path = os.fspath(path)
-        check_output(path, Output.CHAIN)
+        self._path, self._wanted, self._highest = os.fspath(path), genesis, 0
+        check_appendable(self._path, genesis)
         if not os.path.exists(path) or not os.path.getsize(path):
             with writing(path, Output.CHAIN) as out:
                 out.write(json_line(genesis_record(genesis)))
         self._open()
-        try:
-            self._highest = self.height
-            self._set_genesis(genesis)
-        except BaseException:
-            self.close()
-            raise
+        # A genesis that lacks an upgrade may only be old. It is believed once a node has run with it.
+        if set(self._genesis.upgrades) <= set(genesis.upgrades):
+            self._rewrite()
 
     @property
     def height(self) -> int:
@@ -56,14 +68,17 @@ class ChainWriter:
         It drops the blocks that the ledger has undone, and adds those that the file lacks. A file that is ahead of a
         lost or rebuilt ledger is left whole until the ledger catches up.
         """
-        reader = apps.read()
+        self._notice_other_writers()
+        reader, self._wanted = apps.read(), apps.genesis
         shared = top = min(self.height, reader.tip.height)
         try:
             while (line := self._line_at(shared)).end > self._start.end and line.hash != reader.tip_at(shared).hash:
                 shared -= 1
             if shared < top or self.height <= apps.highest_height:
                 self.truncate(shared)
-            self._set_genesis(apps.genesis)
+            first = self._first_height()
+            is_late = reader.first_height < first <= shared and self._start.height + 1 < first
+            self._rewrite(takewhile(lambda block: block.header.height < first, reader.blocks()) if is_late else None)
             self._add(reader.blocks(reader.first_height if self._last == self._start else self.height + 1))
         except NotFound as error:
             raise InputError(f"{self._path} cannot be continued from block {shared}: {error}") from None
@@ -73,19 +88,23 @@ class ChainWriter:
 
         If the disk fails, this raises `OSError` and leaves the file whole, so it can be called again.
         """
+        self._notice_other_writers()
         header = block.header
         if self._line_at(header.height)[:2] == (header.height, header.hash):
             return
         parent = self._line_at(header.height - 1)
         # A node that began from a snapshot has no blocks from before it.
-        starts_late = parent == self._start and self._start.height < header.height - 1 < self._first_height()
+        starts_late = parent == self._start and self._start.height < header.height - 1
+        starts_late = starts_late and self._first_height() in (header.height, MAX)
         if not starts_late and parent[:2] != (header.height - 1, header.previous_hash):
             raise InputError(f"block {header.height} cannot follow the chain file, which ends at {self.height}")
         self.truncate(header.height - 1)
+        self._rewrite()
         self._add([block])
 
     def truncate(self, height: int) -> None:
         """Drop the blocks above `height`, as long as a rollback could reach it."""
+        self._notice_other_writers()
         if check_integer("height", height) < self.height:
             kept, depth = self._line_at(height), self._genesis.rules.rollback_depth
             if max(height, self._first_height() - 1) < self._highest - depth:
@@ -107,29 +126,28 @@ class ChainWriter:
         self.close()
 
     def _open(self) -> None:
-        with open_stream(self._path) as file:
-            first = file.readline()
-            if not (first.startswith(b'{"') and first.endswith(b"}\n")):
-                raise InputError(f"{self._path}: only a plain JSON Lines chain can be appended to")
-            self._genesis = read_genesis(self._path, limits=False)
-            self._start = self._last = _Line(self._genesis.height, self._genesis.hash, len(first))
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-                end = text.rfind(b"\n") + 1  # a crash may have cut the last line short, or left zeros in it
-                while end > len(first) and self._last == self._start:
-                    line = text[(start := text.rfind(b"\n", 0, end - 1) + 1) : end]
-                    if line.strip() and (b"\0" not in line or end < len(text)):
-                        self._last = self._parse(line, end)
-                    end = start
+        self._genesis, self._start, self._last = _scan(self._path)
+        self._highest = max(self._highest, self.height)
         self._file: BinaryIO = open_for_writing(self._path, "r+b")
         self._file.truncate(self._last.end)
+        if os.pread(self._file.fileno(), 1, self._last.end - 1) != b"\n":
+            os.pwrite(self._file.fileno(), b"\n", self._last.end - 1)
 
-    def _set_genesis(self, genesis: Genesis) -> None:
-        """Only the upgrades to come may change."""
-        if genesis != self._genesis:
+    def _notice_other_writers(self) -> None:
+        named = os.stat(self._path)
+        if named.st_size != self._last.end or not os.path.samestat(named, os.fstat(self._file.fileno())):
+            self.close()
+            self._open()
+
+    def _rewrite(self, earlier: Iterable[Block] | None = None) -> None:
+        """If the upgrades to come have changed, or there are blocks to put before its first."""
+        genesis = _with_balances_of(self._genesis, self._wanted)
+        if genesis != self._genesis or earlier is not None:
             check_same_chain(self._path, self._genesis, genesis, self.height)
             with open_stream(self._path) as existing, writing(self._path, Output.CHAIN, force=True) as out:
                 existing.readline()
                 out.write(json_line(genesis_record(genesis)))
+                out.writelines(json_line(block_record(block)) for block in earlier or ())
                 shutil.copyfileobj(existing, out)
             self.close()
             self._open()
@@ -138,8 +156,6 @@ class ChainWriter:
         descriptor, last = self._file.fileno(), self._last
         try:
             for block in blocks:
-                if last is self._last:
-                    os.ftruncate(descriptor, last.end)  # a failed write may have left something
                 line, written = json_line(block_record(block)), 0
                 while written < len(line):
                     written += os.pwrite(descriptor, line[written:], last.end + written)
@@ -157,19 +173,45 @@ class ChainWriter:
         if height >= self.height:
             return self._last
         with open_stream(self._path) as file:
-            line, end = find_boundary(file, self._start.end, lambda line: self._parse(line, 0).height > height)
-        return self._parse(line, end) if line else self._start
+            line, end = find_boundary(file, self._start.end, lambda line: _parse(self._path, line, 0).height > height)
+        return _parse(self._path, line, end) if line else self._start
 
     def _first_height(self) -> int:
         with open_stream(self._path) as file:
             file.seek(self._start.end)
             line = next((each for each in file if each.strip()), b"")
-        return self._parse(line, 0).height if line.endswith(b"\n") else MAX
+        return _parse(self._path, line, 0).height if line.endswith(b"\n") else MAX
 
-    def _parse(self, line: bytes, end: int) -> _Line:
-        """No limit on size applies here: the file holds whatever the node accepted."""
-        try:
-            fields = values.Fields(json.loads(line))
-            return _Line(fields.get("height", values.integer), fields.get("hash", values.data), end)
-        except (ValueError, RecursionError, InputError):
-            raise InputError(f"{self._path}: the line that starts {line[:40]!r} is not a block") from None
+
+def _scan(path: str) -> tuple[Genesis, _Line, _Line]:
+    """Its genesis, its first line and its last whole one. A crash may have cut a line short, or left zeros in it."""
+    with open_stream(path) as file:
+        line = file.readline()
+        if not (line.startswith(b'{"') and line.endswith(b"}\n")):
+            raise InputError(f"{path}: only a plain JSON Lines chain can be appended to")
+        genesis = read_genesis(path, limits=False)
+        first = _Line(genesis.height, genesis.hash, len(line))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            end = text.rfind(b"\n") + 1
+            with suppress(InputError):  # a block may lack only its line feed
+                return genesis, first, _parse(path, text[end:], len(text) + 1)
+            while end > first.end:
+                line = text[(start := text.rfind(b"\n", 0, end - 1) + 1) : end]
+                if line.strip() and (b"\0" not in line or end < len(text)):
+                    return genesis, first, _parse(path, line, end)
+                end = start
+    return genesis, first, first
+
+
+def _parse(path: str, line: bytes, end: int) -> _Line:
+    """No limit on size applies here: the file holds whatever the node accepted."""
+    try:
+        fields = values.Fields(json.loads(line))
+        return _Line(fields.get("height", values.integer), fields.get("hash", values.data), end)
+    except (ValueError, RecursionError, InputError):
+        raise InputError(f"{path}: the line that starts {line[:40]!r} is not a block") from None
+
+
+def _with_balances_of(held: Genesis, given: Genesis) -> Genesis:
+    """A ledger forgets its opening balances when it hands them over, and the file keeps them."""
+    return replace(given, balances=held.balances) if given.balances is None and held.balances is not None else given

@@ -7,7 +7,9 @@ from typing import BinaryIO, NamedTuple
 
 from zbc_apps.chain.output import Output, check_output, is_stream, open_for_writing
 from zbc_apps.chain.source import FilePath
+from zbc_apps.errors import InputError
 from zbc_apps.protocol.events import Event
+from zbc_apps.wire.integers import MAX
 
 
 class Boundary(NamedTuple):
@@ -36,7 +38,11 @@ class EventsFile:
     """It is written ahead of the ledger, so whatever stops a replay, the next one only has to cut it back."""
 
     def __init__(self, path: FilePath, inputs: Iterable[FilePath | None] = (), force: bool = False) -> None:
-        check_output(path, Output.REPORT, inputs=inputs, force=force)
+        others = [each for each in inputs if each and os.path.exists(each)]
+        if not _holds_events(path) or any(os.path.samefile(each, path) for each in others):
+            check_output(path, Output.REPORT, inputs=others, force=force)
+            if os.path.isfile(path) and os.stat(path).st_nlink > 1:  # it is cut in place
+                raise InputError(f"{path} is a hard link to another file; give the output another name")
         self._path = path
         self._file = open_for_writing(path, "ab")
         self._is_plain = not is_stream(path)
@@ -58,6 +64,13 @@ class EventsFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _holds_events(path: FilePath) -> bool:
+    if is_stream(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return not _is_past(file.readline(2**10), MAX)
 
 
 def _is_past(line: bytes, height: int) -> bool:

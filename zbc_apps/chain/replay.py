@@ -66,7 +66,8 @@ class Replica(Module):
                 if item is not Pause.INTERRUPTED:
                     self._pause(Pause.END)
             except (InvalidBlock, InputError) as error:
-                self._bulk.keep_what_is_valid()
+                if isinstance(error, InvalidBlock) or self._bulk.change.is_step:  # else a refusal changes nothing
+                    self._bulk.keep_what_is_valid()
                 if isinstance(error, InvalidBlock):
                     self._met(error)
                 raise

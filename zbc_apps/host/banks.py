@@ -18,6 +18,7 @@ Position = tuple[int, bytes]
 USE_A_SEPARATE_BANK = (
     "Balances in another store need a SeparateBank, whose apply_step(step) stores them together with step.sequence"
 )
+_IS_ASYNC = "is async, and would never be awaited. Make it a plain method"
 _REBUILD = "Make a new ledger at the bank's block, by replay or from a snapshot, and open that"
 
 
@@ -38,7 +39,7 @@ class Bank(Protocol):
     def balance(self, account: bytes, token: int) -> int:
         """As of the last committed block; 0 for an unknown account."""
 
-    def apply(self, changes: BalanceChanges, batch: WriteBatch | None) -> None:
+    def apply(self, changes: BalanceChanges, batch: WriteBatch | None) -> object:
         """Put the new balances in the batch. For a ledger in memory it is None: then store them all, or none."""
 
 
@@ -52,7 +53,7 @@ class SeparateBank(Protocol):
     def balance(self, account: bytes, token: int) -> int:
         """As of that step; 0 for an unknown account."""
 
-    def apply_step(self, step: Step) -> None:
+    def apply_step(self, step: Step) -> object:
         """Store the new balances, and the step's sequence, height and hash, in one atomic write."""
 
 
@@ -62,7 +63,7 @@ def kind_of(bank: object) -> BankKind:
         if not callable(call := getattr(bank, name, None)):
             raise InputError(f"a bank needs `balance`, and `apply_step` or `apply`; this one has no `{name}`")
         if inspect.iscoroutinefunction(call):
-            raise InputError(f"the bank's `{name}` is async, and would never be awaited. Make it a plain method")
+            raise InputError(f"the bank's `{name}` {_IS_ASYNC}")
     return BankKind.NUMBERED if method == "apply_step" else BankKind.IN_BATCH
 
 
@@ -75,7 +76,7 @@ def join(change: Change, kind: BankKind, sequence: int, at: Position | None) -> 
         check_bytes("the bank's hash", at[1], 32)
         at = check_integer("the bank's height", at[0]), at[1]
     has_run = link is not None and link.kind in (kind, BankKind.EITHER) and (link.sequence > 0 or not is_at_genesis)
-    if has_run and (at is None or at == _position_after(state, kind, sequence, at)):
+    if has_run and (at is None or at == _position_after(state, kind, sequence)):
         return
     ledger_is_at = f"the ledger is at block {tip.height} ({tip.hash.hex()})"
     if at is not None and at != (tip.height, tip.hash):
@@ -92,20 +93,29 @@ def join(change: Change, kind: BankKind, sequence: int, at: Position | None) -> 
     # The undo records of blocks that were applied with any bank say what they moved in it.
     joined_at = link.joined_at if link and link.kind != BankKind.AWAITED else tip.height
     if link != (joined := BankLink(kind, sequence, sequence, joined_at)):
-        change.clear(schema.STEPS)
-        change.put(schema.STEPS, StoredStep(tip.height, tip.hash, []), sequence)
-        change.put(schema.BANK, joined)
+        link_at_the_tip(change, joined)
 
 
-def _position_after(state: State, kind: BankKind, sequence: int, stated: Position) -> Position | None:
+def _position_after(state: State, kind: BankKind, sequence: int) -> Position | None:
     """Where the ledger's own steps would have left the bank."""
     if kind is BankKind.IN_BATCH or sequence == state.sequence:
         return state.tip.height, state.tip.hash
-    if step := state.get(schema.STEPS, sequence):
-        return step.height, step.hash
-    # The step just before those that are kept has no record. A bank that is already at the tip needs none of them.
-    is_just_before = sequence < state.sequence and state.get(schema.STEPS, sequence + 1) is not None
-    return stated if is_just_before and stated != (state.tip.height, state.tip.hash) else None
+    step = state.get(schema.STEPS, sequence)
+    return (step.height, step.hash) if step else None
+
+
+def link_at_the_tip(change: Change, link: BankLink) -> None:
+    change.clear(schema.STEPS)
+    change.put(schema.STEPS, StoredStep(change.state.tip.height, change.state.tip.hash, []), link.sequence)
+    change.put(schema.BANK, link)
+
+
+def check_is_done(result: object) -> None:
+    """A decorator can hide that a bank's method is async."""
+    if inspect.iscoroutine(result):
+        result.close()
+    if inspect.isawaitable(result):
+        raise InputError(f"the bank's method {_IS_ASYNC}")
 
 
 def add_step(change: Change, kind: BankKind) -> Step:
@@ -114,7 +124,7 @@ def add_step(change: Change, kind: BankKind) -> Step:
     number = link.sequence + 1
     change.put(schema.BANK, link._replace(kind=kind, sequence=number))
     change.put(schema.STEPS, StoredStep(tip.height, tip.hash, as_rows(changes)), number)
-    change.put(schema.STEPS, None, number - schema.STEPS_KEPT)
+    change.put(schema.STEPS, None, number - schema.STEPS_KEPT - 1)  # one more, for where the oldest began
     return Step(number, tip.height, tip.hash, changes)
 
 

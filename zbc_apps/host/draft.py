@@ -1,7 +1,6 @@
 """A block in progress. Nothing is written, in the ledger or the host's bank, until `commit`."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -158,11 +157,11 @@ class Draft:
         check_bytes("the block's hash, given in its header or to `end`,", block_hash, 32)
         if self._header.hash not in (b"", block_hash):
             raise InputError(f"block {self._header.height} began with another hash, {self._header.hash.hex()}")
-        applied = self._context.state.transactions
-        if self._announced != applied and (missing := Counter(self._announced) - Counter(applied)):
+        applied = iter(self._context.state.transactions)
+        if not all(each in applied for each in self._announced):
             raise InputError(
-                f"{missing.total():,} of the bets that `begin` announced for block {self._header.height} were not "
-                "applied, and without them this node would fork. A producer that leaves candidates out says `producing`"
+                f"the bets that `begin` announced for block {self._header.height} were not all applied, in that order, "
+                "so this node would fork. A producer that leaves candidates out says `producing`"
             )
         self._phase = "dropped"
         self._effect = effect = self._transition.end(block_hash)

@@ -68,6 +68,8 @@ class HostDatabase:
         check_bytes("the prefix", self.prefix)
         if isinstance(self.database, Database) and self.database._hosts_prefix:
             raise InputError("a database that was opened in_a_ledger goes to Module as it is, with no prefix")
+        if hasattr(self.database, "prefix"):  # a bank would read from the part, and write to the whole
+            raise InputError("give the whole database, and put the prefix of its part in front of the ledger's")
         if not self.prefix:
             raise InputError("the prefix is empty, so the ledger's keys could not be told from the host's")
 
@@ -103,8 +105,8 @@ def _open_store(location: Location | None, create: bool) -> Store:
         return LevelStore(location._writer, b"", is_hosts=True)
     if isinstance(location, HostDatabase):
         handle = location.database
-        database, handle_prefix = (handle._writer, b"") if isinstance(handle, Database) else adopt(handle)
-        return LevelStore(database, location.prefix, is_hosts=True, handle_prefix=handle_prefix)
+        database = handle._writer if isinstance(handle, Database) else adopt(handle)
+        return LevelStore(database, location.prefix, is_hosts=True)
     if isinstance(location, HostDirectory):
         return LevelStore(open_directory(location.directory, create=False), location.prefix, is_hosts=False)
     return LevelStore(open_directory(location, create), b"", is_hosts=False)

@@ -4,6 +4,7 @@ bank behind, and never ahead.
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from itertools import islice
 from typing import Any, cast
 
 from zbc_apps.consensus.transition import apply_genesis
@@ -36,6 +37,8 @@ class Writer:
         self.bank, self.keep = bank, keep
         self.activity = Activity()
         self.latest: BlockEffect | None = None
+        self._balance_due: tuple[int, tuple[bytes, int], int] | None = None
+        """The latest step, a holding that it changes, and the balance after it."""
         self._kind = None if bank is None else banks.kind_of(bank)
         if self._kind is BankKind.IN_BATCH and not isinstance(location, HostDatabase | Database | None):
             cause = "a Bank needs the ledger's write batch, and so a HostDatabase, or else a crash could charge twice"
@@ -91,7 +94,9 @@ class Writer:
         """The caller records a write in the `background` in `activity` once it has ended."""
         with self.lock:
             if self.keep is not None and change.blocks:
-                pruning.prune(change, self.keep, pruning.BLOCKS_PER_COMMIT * len(change.blocks))
+                # A host may have yet to read the blocks of a switch, for its chain file.
+                keep = self.keep if background else max(self.keep, len(change.blocks))
+                pruning.prune(change, keep, pruning.BLOCKS_PER_COMMIT * len(change.blocks))
             step = banks.add_step(change, self._kind) if self._kind and change.is_step else None
             if step and self._numbered is not None and batch is not None:
                 raise misuse("a bank in a separate store cannot share a write batch")
@@ -102,7 +107,7 @@ class Writer:
             self.latest = change.blocks[-1] if change.blocks else self.latest
             self.activity.record(change)
             if step and self._numbered is not None:
-                self._numbered.apply_step(step)
+                banks.check_is_done(self._numbered.apply_step(step))
             return None
 
     def catch_up(self) -> None:
@@ -111,7 +116,7 @@ class Writer:
         if (bank := self._numbered) is not None:
             with self.lock:
                 for step in banks.steps_after(self.ledger.stage().state, bank.sequence):
-                    bank.apply_step(step)
+                    banks.check_is_done(bank.apply_step(step))
 
     def prune(self, keep: int, on_blocks: Callable[[int], None]) -> None:
         """In many small writes, so that blocks can be committed between them."""
@@ -124,7 +129,7 @@ class Writer:
             if change.genesis.balances is None:
                 raise InputError("this chain has no built-in bank")
             change.drop_built_in_bank()
-            change.put(schema.BANK, BankLink(BankKind.EITHER, 0, joined_as=0, joined_at=change.state.tip.height))
+            banks.link_at_the_tip(change, BankLink(BankKind.EITHER, 0, joined_as=0, joined_at=change.state.tip.height))
             self.write(change)
 
     def reschedule(self, genesis: Genesis) -> None:
@@ -148,9 +153,10 @@ class Writer:
         bank, batches = cast("Bank", self.bank), self.ledger.store.batches
         if batches is None:  # in memory, where only the bank can fail
             if hosts_batch is None:
-                bank.apply(step.balance_changes, None)
+                banks.check_is_done(bank.apply(step.balance_changes, None))
             self.ledger.write(change, hosts_batch)
             return
+        self._check_bank_waited(bank, step)
         batch: Any = batches.new() if hosts_batch is None else hosts_batch
 
         def add_balances() -> None:
@@ -163,6 +169,16 @@ class Writer:
         self.ledger.write(change, batch, with_batch=add_balances)
         if hosts_batch is None:
             batch.write()
+
+    def _check_bank_waited(self, bank: Bank, step: Step) -> None:
+        """One that keeps a cache may have taken a step whose batch was then abandoned."""
+        if (due := self._balance_due) and due[0] == step.sequence and bank.balance(*due[1]) == due[2]:
+            raise InputError(
+                "the bank shows a step whose write batch was never written. Load it again from the database",
+                code=ErrorCode.BANK_AHEAD,
+            )
+        for holding, amount in islice(step.balance_changes.items(), 1):
+            self._balance_due = step.sequence, holding, bank.balance(*holding) + amount
 
 
 def bank_required() -> InputError:

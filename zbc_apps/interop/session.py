@@ -9,7 +9,7 @@ from zbc_apps import __version__
 from zbc_apps.analysis.queries import QUERIES, answer
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
-from zbc_apps.chain.chain_writer import ChainWriter
+from zbc_apps.chain.chain_writer import ChainWriter, check_appendable
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import AnyJson, Json, tip_json
@@ -29,6 +29,7 @@ from zbc_apps.wire.limits import LIFTED
 
 PROTOCOL_VERSION = 1
 _KEYS_OF_EVERY_REQUEST = ("op", "id", "sequence")
+_ADMISSION = ("check", "admit", "reserve", "pick")
 
 AskBalance = Callable[[bytes, int], int]
 Handler = Callable[["Session", Fields], AnyJson]
@@ -137,6 +138,8 @@ class Session:
         if "height" in request or "hash" in request:
             at = request.get("height", values.integer), request.get("hash", values.data)
             sequence = request.get("sequence", _sequence)
+        if chain_file and genesis:  # before the ledger takes that genesis
+            check_appendable(chain_file, genesis)
         try:
             module = self._resources.enter_context(Module(self._directory, genesis, bank=bank, at=at, keep=keep))
             self._module, self._bank = module, bank
@@ -333,10 +336,11 @@ class Session:
             self._place_the_bank(stated := request.get("sequence", _sequence))
             if stated != self.module.sequence:
                 raise out_of_step(stated, self.module.sequence)
-        if found.moves_the_bank and self._bank and not self._bank.is_placed:
+        bank = self._bank
+        if bank and not bank.is_placed and (found.moves_the_bank or (name in _ADMISSION and self.module.sequence)):
             raise InputError(
-                "nothing is written until the host has said where its bank is. Give the `sequence` of the last step "
-                "that it stored, in `open` or with the request, or ask for the `changes` after that step",
+                "nothing is written or admitted until the host has said where its bank is. Give the `sequence` of the "
+                "last step that it stored, in `open` or with the request, or ask for the `changes` after that step",
                 code=ErrorCode.BANK_REQUIRED,
             )
         return found

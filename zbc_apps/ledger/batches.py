@@ -78,11 +78,10 @@ def misuse(cause: str) -> InputError:
 class HostBatches:
     """Call it under the database's lock. `writes` is always the number of writes that the ledger holds."""
 
-    def __init__(self, database: LevelWriter, gate: Gate, prefix: bytes, handle_prefix: bytes) -> None:
+    def __init__(self, database: LevelWriter, gate: Gate, prefix: bytes) -> None:
         self._database = database
         self._gate = gate
-        self._prefix = handle_prefix + prefix
-        self._prefix_for_plyvel = prefix
+        self._prefix = prefix
 
     def new(self) -> Batch:
         return Batch(self._database, b"" if self._prefix else HOSTS_KEYS)
@@ -106,23 +105,23 @@ class HostBatches:
 
     def give_way(self, writes: int) -> None:
         """Another write is to be made from the same tip, so the pending step must never land."""
-        if (pending := self._unwritten(writes)) is None:
-            return
-        if isinstance(pending.batch, Batch):
-            pending.batch.is_overtaken = not pending.is_cleared
-        else:
-            if not pending.is_cleared:
-                pending.batch.clear()
-            # Its write may have failed unseen, and LevelDB would lose all after it in that log. This starts another.
+        if pending := self._unwritten(writes):
+            if isinstance(pending.batch, Batch):
+                pending.batch.is_overtaken = not pending.is_cleared
+            else:
+                self._database.log_is_in_doubt = True
+                if not pending.is_cleared:
+                    pending.batch.clear()
+            del self._database.pending[self._prefix]
+        if self._database.log_is_in_doubt:
             self._database.compact(self._gate, self._prefix, self._prefix)
-        del self._database.pending[self._prefix]
 
     def put(self, writes: int, batch: Any, changes: Changes, tip_hash: bytes, then: Callable[[], None]) -> None:
         try:
             if isinstance(batch, Batch):
                 batch.add(changes, self._prefix)
             else:
-                self._gate.call(fill, batch, changes, self._prefix_for_plyvel)
+                self._gate.call(fill, batch, changes, self._prefix)
             then()
         except BaseException:
             batch.clear()  # one of plyvel's, unless it was made with transaction=True, would be written half filled
@@ -144,7 +143,7 @@ class HostBatches:
         database.prepare(gate, {probe: b""})()
         batch.clear()
         try:
-            batch.delete(self._prefix_for_plyvel + _PROBE)
+            batch.delete(probe)
             database.write(gate, batch)
         finally:
             batch.clear()

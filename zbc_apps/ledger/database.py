@@ -51,6 +51,8 @@ class LevelWriter:
         self.troubles: dict[str, str] = {}
         self.pending: dict[bytes, Any] = {}
         """By a ledger's prefix, its latest step that went into a host's batch."""
+        self.log_is_in_doubt = directory is None
+        """Whether a write of the host's own may have failed unseen. LevelDB would lose all after it in that log."""
         self._directory = directory
         self._gates = WeakSet[Gate]()
         self.gate = self.new_gate()
@@ -103,6 +105,7 @@ class LevelWriter:
     def compact(self, gate: Gate, start: bytes, stop: bytes) -> None:
         self.check_writable(gate)
         gate.call(lambda: self.leveldb.compact_range(start=start, stop=stop))
+        self.log_is_in_doubt = False  # a compaction starts a new one
         self.prepare(gate, {})()  # LevelDB reports a failed compaction only to the next write
 
     def check_writable(self, gate: Gate) -> None:
@@ -167,11 +170,10 @@ def open_directory(path: str | os.PathLike[str], create: bool) -> LevelWriter:
     return LevelWriter(leveldb, directory)
 
 
-def adopt(leveldb: LevelDB) -> tuple[LevelWriter, bytes]:
-    """The one `LevelWriter` for a handle that the host opened itself, and the prefix that the handle adds."""
-    whole, prefix = getattr(leveldb, "db", leveldb), getattr(leveldb, "prefix", b"")
+def adopt(leveldb: LevelDB) -> LevelWriter:
+    """The one `LevelWriter` for a handle that the host opened itself."""
     _failed.difference_update([each for each in _failed if each.leveldb.closed])
-    return _adopted.setdefault(id(whole), LevelWriter(whole)), prefix
+    return _adopted.setdefault(id(leveldb), LevelWriter(leveldb))
 
 
 def fill(batch: WriteBatch, changes: Changes, prefix: bytes) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import Change
-from zbc_apps.ledger.records import BankKind, BankLink
+from zbc_apps.ledger.records import BankKind, BankLink, StoredStep
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import Table, key_integer, plain, record
 from zbc_apps.protocol.events import EventKind
@@ -70,6 +70,8 @@ def _migrate_2_to_3(change: Change) -> None:
     heights = range(old.attached_at, floor, -1)
     joined_at = next((height for height in heights if any(each.kind in moves for each in state.events(height))), floor)
     change.put(schema.BANK, BankLink(kind, old.sequence, joined_as=0, joined_at=joined_at))
+    if old.sequence <= schema.STEPS_KEPT and (start := state.get(schema.BLOCKS, old.attached_at)):
+        change.put(schema.STEPS, StoredStep(start.height, start.hash, []), 0)
     change.put(_BANK_2, None)
     change.put(_WITNESSES_2, None)
     change.clear(schema.MARKERS)  # see `lost_only_a_confirmation`

@@ -62,13 +62,13 @@ class Store(Protocol):
 
 
 class LevelStore:
-    def __init__(self, database: LevelWriter, prefix: bytes, *, is_hosts: bool, handle_prefix: bytes = b"") -> None:
-        """A host's database is left open. `handle_prefix` is what the host's own handle puts before `prefix`."""
+    def __init__(self, database: LevelWriter, prefix: bytes, *, is_hosts: bool) -> None:
+        """A host's database is left open."""
         self._database = database
-        self._prefix = handle_prefix + prefix
+        self._prefix = prefix
         self._gate = database.new_gate()
         self.lock, self.troubles = database.lock, database.troubles
-        self.batches = HostBatches(database, self._gate, prefix, handle_prefix) if is_hosts else None
+        self.batches = HostBatches(database, self._gate, prefix) if is_hosts else None
 
     def view(self) -> View:
         return self._database.view(self._gate, self._prefix)

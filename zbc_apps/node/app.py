@@ -73,8 +73,9 @@ def create_app(node: Node, hosts: Iterable[str], origins: Iterable[str] = ()) ->
 async def _refuse_to_advise_if_halted(request: Request, node: TheNode) -> None:
     """A halted replica's history is still true. What it would say of the next block is not."""
     asks_advice = request.scope["path"].endswith(("/api/v1/check", "/api/v1/quote"))
-    if asks_advice and node.is_replica and (cause := node.troubles().get("invalid_block")):
-        raise LedgerBusy(f"this replica has stopped following its chain, and answers only of the past: {cause}")
+    troubles = node.troubles() if asks_advice and node.is_replica else {}
+    if cause := troubles.get("invalid_block") or troubles.get("stale_tip"):
+        raise LedgerBusy(f"this replica is behind its chain, and answers only of the past: {cause}")
 
 
 def _refuse(request: Request, status: int, text: str, reason: str | None = None) -> Response:
