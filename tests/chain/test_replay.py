@@ -270,7 +270,7 @@ def test_trusted_blocks_that_are_pruned_are_never_called_verified(ask, fork, tmp
 def test_an_events_file_in_the_ledgers_directory_resumes_and_a_link_to_a_ledgers_file_is_refused(ask, fork, tmp_path):
     command = ["replay", tmp_path / "main", "--db", (db := tmp_path / "new"), "--events"]
     ask(*command[:-1])
-    ask("rollback", 0, "--db", db)
+    ask("rollback", 3, "--db", db)
     ask(*command, db / "events.jsonl")
     ask(*command, db / "events.jsonl")
     (tmp_path / "link").hardlink_to(db / "LOCK")

@@ -75,6 +75,7 @@ class Ledger:
             if batches:
                 batches.check(writes, batch, change.is_step)
                 batches.give_way(writes)
+            change.count_totals()
             change.put(schema.WRITES, writes + 1)
             change.put(schema.MARKERS, True, writes + 1)
             change.put(schema.MARKERS, None, writes)
