@@ -222,7 +222,7 @@ def test_a_bad_genesis_is_named_and_makes_no_ledger(ask, records, tmp_path, chan
 def test_a_cut_file_is_not_taken_for_a_shorter_chain(ask, generated, tmp_path, name):
     write_chain(tmp_path / name, read_genesis(generated), read_blocks(generated))
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-4])
-    assert "cut short" in ask("replay", tmp_path / name, status=2)["error"]
+    assert re.search(r"(line|record) \d+: .* cut short", ask("replay", tmp_path / name, status=2)["error"])
 
 
 @pytest.mark.parametrize("form", ["lines", "pretty", "msgpack", "gzip"])

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -58,9 +58,13 @@ def only_record(records: Iterable[Record | None]) -> Record:
     return first
 
 
-def _sliced(chunks: Chunks) -> Chunks:
-    """Limits are checked between chunks, so none may be large."""
-    return (chunk[at : at + CHUNK_SIZE] for chunk in chunks for at in range(0, len(chunk) or 1, CHUNK_SIZE))
+def _sliced(chunks: Chunks, place: Callable[[], str]) -> Chunks:
+    """Limits are checked between chunks, so none may be large. A failure to read says how far the reader had come."""
+    try:
+        yield from (chunk[at : at + CHUNK_SIZE] for chunk in chunks for at in range(0, len(chunk) or 1, CHUNK_SIZE))
+    except InputError:
+        with located(place()):
+            raise
 
 
 def _unique_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -80,7 +84,8 @@ def _json_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
     pieces: list[str] = []
     size = values = enough = blank = last_size = 0
     line, is_first, in_array = 1, True, False
-    for chunk in chain(_sliced(as_utf8(chunks)), [None]):
+    chunks = _sliced(as_utf8(chunks), lambda: f"line {line}")
+    for chunk in chain(chunks, [None]):
         if chunk:
             pieces.append(chunk.decode("latin-1"))
             size += len(chunk)
@@ -104,7 +109,10 @@ def _json_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
             line += text.count("\n", at, end)
             at, last_size, blank, is_first = end, end - at, 0, False
         # An unfinished record is tried again once it is likely to be whole, at a limit, or at a pause.
-        pieces, size, values = [text[at:]], len(text) - at, _count_values(text[at:])
+        pieces = [text[at:]]
+        size, values = len(pieces[0]), _count_values(pieces[0])
+        with located(f"line {line}"):
+            check_record(limits, size, values)
         enough = min(2 * max(size, last_size), limits.record_bytes)
         if chunk == b"":
             yield None
@@ -124,7 +132,6 @@ def _parse_json(text: str, at: int, line: int, is_whole: bool, limits: Limits) -
     except json.JSONDecodeError as error:
         ran_out = error.msg.startswith("Unterminated") or error.pos + _LONGEST_TOKEN >= len(text)
         if ran_out and not is_whole:
-            check_record(limits, len(text) - at, _count_values(text[at:]))
             return None
         lines = text.count("\n", at, error.pos)
         place = f"line {line + lines}" if lines else f"column {error.pos - at + 1}"
@@ -147,7 +154,8 @@ def _msgpack_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
     """Each record's end is found before it is parsed, so the limits hold first."""
     scanner = msgpack.Unpacker(max_buffer_size=2 * limits.record_bytes)
     buffer, start, number = bytearray(), 0, 1
-    for chunk in _sliced(chunks):
+    chunks = _sliced(chunks, lambda: f"record {number}")
+    for chunk in chunks:
         scanner.feed(chunk)
         buffer += chunk
         while True:
