@@ -23,7 +23,7 @@ from zbc_apps.protocol.genesis import Genesis
 
 _DELETED = b""
 """No record of a ledger is empty."""
-_KEYS_PER_WRITE = 4000
+_KEYS_PER_WRITE = 16_000
 _BYTES_PER_WRITE = 6 * 2**20
 
 

@@ -106,7 +106,8 @@ def _json_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
                     break
             value, end = parsed
             yield Record(f"line {line}", value)
-            line += text.count("\n", at, end)
+            if text.find("\n", at, end) >= 0:  # finding is far quicker than counting
+                line += text.count("\n", at, end)
             at, last_size, blank, is_first = end, end - at, 0, False
         # An unfinished record is tried again once it is likely to be whole, at a limit, or at a pause.
         pieces = [text[at:]]

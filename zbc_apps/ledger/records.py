@@ -41,8 +41,7 @@ class SealedBlock(NamedTuple):
         return cls(height, Hash(genesis.hash), none, genesis.timestamp, genesis.seed, b"", Account(b""), none)
 
 
-@dataclass(slots=True)
-class Sighting:
+class Sighting(NamedTuple):
     """Where a transaction with some app id was mined."""
 
     height: Height

@@ -71,6 +71,7 @@ class Shape(Generic[Value]):
     def __init__(self, load: Callable[[Any], Value], dump: Callable[[Value], object] = _as_it_is) -> None:
         self.load = load
         self.dump = dump
+        self.is_plain = dump is _as_it_is
 
 
 def plain(kind: type[Value]) -> Shape[Value]:
@@ -85,7 +86,7 @@ def plain(kind: type[Value]) -> Shape[Value]:
 def list_of(item: Shape[Value]) -> Shape[list[Value]]:
     return Shape(
         lambda items: [*map(item.load, _LIST.load(items))],
-        _as_it_is if item.dump is _as_it_is else lambda items: [*map(item.dump, items)],
+        _as_it_is if item.is_plain else lambda items: [*map(item.dump, items)],
     )
 
 
@@ -93,7 +94,7 @@ def record(kind: type[Value], *fields: str) -> Shape[Value]:
     """A list of these fields, in this order. A class that drifts from its format cannot be imported."""
     if fields != vars(kind)["__match_args__"]:
         raise TypeError(f"the fields of {kind.__name__} are not those of its stored format, {fields}")
-    return Shape(lambda values: kind(*values), attrgetter(*fields))
+    return Shape(lambda values: kind(*values), _as_it_is if issubclass(kind, tuple) else attrgetter(*fields))
 
 
 _LIST = plain(list)
@@ -109,6 +110,10 @@ class Table(Generic[Value]):
         for part in parts:
             key += _INTEGER(part + _SIGN_BIT) if isinstance(part, int) else part
         return key
+
+    def key_of(self, number: int) -> bytes:
+        """The same for one integer, and quicker."""
+        return self.letter + _INTEGER(number + _SIGN_BIT)
 
     def end(self, *parts: KeyPart) -> bytes:
         """A key above all those that start with these parts."""

@@ -81,7 +81,7 @@ class Records(dict[Key, Value]):
         self._stored: dict[Key, tuple[bytes, bytes | None]] = {}
 
     def __missing__(self, parts: Key) -> Value:
-        key = self._table.key(*parts) if isinstance(parts, tuple) else self._table.key(parts)
+        key = self._table.key(*parts) if isinstance(parts, tuple) else self._table.key_of(parts)
         packed = self._view.get(key)
         self._stored[parts] = key, packed
         if packed is None:
@@ -105,10 +105,11 @@ class Records(dict[Key, Value]):
             self[parts] = value
         new_values, old_values = changes
         pack, dump, stored = packer(), self._table.shape.dump, self._stored
+        is_plain = self._table.shape.is_plain
         blank = None if (value := self._blank()) is None else pack(dump(value))
         for parts, value in self.items():
             key, old = stored[parts]
-            new = None if value is None else pack(dump(value))
+            new = None if value is None else pack(value if is_plain else dump(value))
             if new == blank and not (old and self._keep_blank):
                 new = None
             if new != old:
@@ -216,8 +217,8 @@ class WorkingState:
             self.add_history(schema.EVENTS, packed_events)
         if self.transactions:
             self.add_history(schema.TRANSACTIONS, self.transactions)
-        pack, key, height = packer(), schema.ACCOUNT_BETS.key, self.height
-        self._history.update({key(account, height): pack(each) for account, each in self._positions.items()})
+            pack, letter, height = packer(), schema.ACCOUNT_BETS.letter, schema.ACCOUNT_BETS.key_of(self.height)[1:]
+            self._history.update({letter + account + height: pack(each) for account, each in self._positions.items()})
         changes = ChangeSet(dict(self._history), dict.fromkeys(self._history))
         for records in vars(self).values():
             if type(records) is Records and records:
