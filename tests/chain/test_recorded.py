@@ -7,6 +7,7 @@ from tests.kit import Chain, app, bet, signed
 from zbc_apps import Module
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.recorded import Recording
+from zbc_apps.wire.amounts import COIN, format_amount
 
 
 @pytest.fixture
@@ -125,3 +126,18 @@ def test_a_no_op_is_no_lost_bet_and_no_difference_of_formula(ask, tmp_path):
     )
     assert differences({"app_id": dice, "payout": 0}) == {"dice": apart["dice"]}
     assert differences({"app_id": dice, "payout": 0, "reason": "malformed_bet"}, status=0) is None
+
+
+def test_a_no_ops_receipt_gives_the_wrong_byte_or_the_cap_and_the_payout():
+    chain = Chain()
+    chain.add(chain.lucky(wins=True))
+    chain.idle()
+    pool = next(chain.module.read().pool_history(0)).balance + COIN
+    small, large = ([bet("coin heads", stake=stake * COIN, nonce=n) for n in (7, 8)] for stake in (1, 500))
+    chain.add(small[0], large[0], small[1], signed(app("dice under")._replace(params=b"\xee")))
+    chain.idle(3)
+    reader = chain.module.read()
+    too_large, malformed = (reader.receipt(each.app_id)["note"] for each in reader.bets() if each.noop)
+    assert f"pay 990.00 ZBC, and the cap was {format_amount(pool // 20)}" in too_large
+    assert f"on a pool of {format_amount(pool)}" in too_large
+    assert "start with ee" in malformed

@@ -190,8 +190,8 @@ def _report_divergence(
     lines = labelled(("Recorded", json.dumps(recorded)), ("Replayed", json.dumps(replayed)))
     if receipt:
         lines += ["", *tell_story(receipt)]
-    rows = [(game, f"{counts['compared']:,}", f"{counts['differ']:,}") for game, counts in tally.items()]
-    lines += ["", *table([("Game", "Compared", "Differ"), *rows], "<>>"), *_noop_lines(noops)]
+    rows = [(game, *(f"{count:,}" for count in counts.values())) for game, counts in tally.items()]
+    lines += ["", *table([("Game", "Compared", "Differ", "No-ops here"), *rows], "<>>>"), *_noop_lines(noops)]
     heights = [side["height"] for side in (recorded, replayed) if side and "height" in side]
     failure = VerificationFailed(f"first difference: {cause}", height=min(heights, default=None))
     return Report(

@@ -163,7 +163,12 @@ def check_room(context: Context, wager: Wager, token: Token, stake: int) -> NoOp
 
 
 def is_within_cap(wager: Wager, stake: int, balance: int, rules: Rules) -> bool:
-    return stake * wager.cap_multiplier // 100 <= payout_cap(balance, rules)
+    return capped_payout(wager, stake) <= payout_cap(balance, rules)
+
+
+def capped_payout(wager: Wager, stake: int) -> int:
+    """The payout that the cap is held against."""
+    return stake * wager.cap_multiplier // 100
 
 
 def payout_cap(balance: int, rules: Rules) -> int:

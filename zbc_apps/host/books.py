@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from zbc_apps.errors import InputError, NotFound, quoted
@@ -21,6 +21,7 @@ from zbc_apps.wire.dates import DAY, format_day, parse_day
 
 _LONGEST = {"day": 0, "month": 30 * DAY}
 """How far apart the first seconds of two of a period's days can be."""
+_SIGNS = {EventKind.DEPOSIT: 1, EventKind.STAKE: 1, EventKind.PAID: -1}
 _EFFORT_OF_A_BLOCK, _MOST_EFFORT = 500, 500_000
 """In bytes of events, of which a trend reads only so many."""
 _older_ledger: dict[tuple[bytes, int], dict[bytes, bytes | None]] = {}
@@ -128,6 +129,18 @@ class Books:
                 return
             moved = [each for each in self._history.events(height) if each.kind in (EventKind.DEPOSIT, EventKind.PAID)]
             yield height, self._state.block(height).timestamp, moved
+
+    def balance_before(self, token: int, height: int, position: int) -> int | None:
+        """The pool as a block's solo transaction found it, from that day's opening. None if the day is not whole."""
+        if height < self._history.first_height:
+            return None
+        time = self._state.block(height).timestamp
+        if not (rows := self.statement("day", time, time, token).rows):
+            return None
+        own = list(self._state.events(height))
+        before = own[: position + sum(each.kind is EventKind.DEPOSIT for each in own)]
+        events = chain(*map(self._state.events, range(rows[0].first_height, height)), before)
+        return rows[0].opening + sum(_SIGNS.get(each.kind, 0) * each.amount for each in events if each.token == token)
 
     def account(self, account: bytes) -> dict[int, Standing]:
         """By token."""

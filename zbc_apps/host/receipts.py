@@ -10,17 +10,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NotRequired, TypedDict
 
-from zbc_apps.consensus.validator import Candidate
+from zbc_apps.consensus.validator import Candidate, capped_payout, payout_cap
 from zbc_apps.errors import NotFound
 from zbc_apps.games.draw import draw, draw_preimage
 from zbc_apps.games.game import Outcome
 from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.host.bets import Bet, Instalment, Status, status_of
+from zbc_apps.host.books import Books
 from zbc_apps.host.history import History
 from zbc_apps.host.quotes import pool_statuses
 from zbc_apps.ledger import schema
 from zbc_apps.protocol.events import NoOp
-from zbc_apps.protocol.refusals import NOOP_REASONS
+from zbc_apps.protocol.refusals import NOOP_REASONS, malformed
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import format_amount
 from zbc_apps.wire.dates import DAY, format_time
@@ -245,10 +246,22 @@ def _draw(block: DrawBlock, steps: DrawSteps) -> Draw:
     }
 
 
+def _noop_cause(history: History, bet: Bet, noop: NoOp) -> str:
+    if (ticket := read_ticket(bet.game, history.candidate(bet.transaction, bet.height).params)) is None:
+        return str(malformed(bet.transaction, bet.game))
+    if noop is not NoOp.BET_TOO_LARGE:
+        return NOOP_REASONS[noop]
+    cause = f"{NOOP_REASONS[noop]}. It could pay {format_amount(capped_payout(ticket.wager, bet.stake), bet.token)}"
+    if (balance := Books(history).balance_before(bet.token, bet.height, bet.position)) is None:
+        return cause
+    cap = payout_cap(balance, history.genesis.rules_at(bet.height))
+    return f"{cause}, and the cap was {format_amount(cap, bet.token)}, on a pool of {format_amount(balance, bet.token)}"
+
+
 def _note(history: History, bet: Bet) -> str | None:
     """Why the bet stands as it does, where that is not plain."""
     if bet.noop:
-        return f"The fee was paid and no stake moved: {NOOP_REASONS[bet.noop]}."
+        return f"The fee was paid and no stake moved: {_noop_cause(history, bet, bet.noop)}."
     if bet.status is Status.PENDING:
         due = max(bet.height + history.genesis.rules.resolve_delay, history.state.tip.height + 1)
         return f"It will be drawn in block {due}, or the first after it that the bettor's own node does not produce."
