@@ -3,8 +3,10 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 ZBC_APPS := $(BIN)/zbc-apps
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
+WITH_ENGINE := PATH="$$PATH:$(CURDIR)/build/bin"
 
-.PHONY: demo serve test test-newest lint vectors bench detection kills simulate load fuzz mutants wheel-check lock clean
+.PHONY: demo serve localnet engine test test-engine test-newest lint vectors bench bench-engine detection \
+	kills simulate load fuzz mutants wheel-check lock clean
 
 demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 	rm -rf build/demo && mkdir -p build/demo
@@ -16,8 +18,22 @@ demo: $(READY) ## Generate a chain, replay it, and show the pool and a receipt
 serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080, or on PORT
 	$(ZBC_APPS) serve --db .devnet --port $(or $(PORT),8080)
 
+localnet: $(READY) engine ## Run four CometBFT validators on loopback, with ports from 26656 or PORT, until Ctrl-C
+	@test -d .localnet || $(ZBC_APPS) cometbft init .localnet --port $(or $(PORT),26656)
+	@echo "Funded keys:" && sed 's/^/  export ZBC_KEY=/' .localnet/keys
+	@trap 'kill $$nodes 2> /dev/null; wait' INT TERM HUP; \
+		for home in .localnet/node*; do $(WITH_ENGINE) $(ZBC_APPS) cometbft run $$home & nodes="$$nodes $$!"; done; \
+		status=0; for node in $$nodes; do wait $$node || status=$$?; done; exit $$status
+
+engine: ## Install CometBFT in build/bin, unless it is on the PATH
+	@$(WITH_ENGINE) .ci/install_engine.sh
+
 test: $(DEV_READY)
 	$(BIN)/pytest --numprocesses auto
+
+test-engine: $(DEV_READY) ## Run networks on the real CometBFT; without Go, the tests skip
+	@! command -v go > /dev/null || $(WITH_ENGINE) .ci/install_engine.sh
+	$(WITH_ENGINE) $(BIN)/pytest -m engine tests/node/test_engine.py
 
 test-newest: $(DEV_READY) ## Run the consensus and ledger tests on the newest supported Python
 	.ci/test_newest.sh
@@ -33,6 +49,9 @@ vectors: $(READY) ## Regenerate vectors/
 
 bench: $(READY) ## Print each speed as a ratio to its baseline
 	$(BIN)/python -m benchmarks.run
+
+bench-engine: $(READY) engine ## Print committed bets a second under CometBFT, beside the engine's own kvstore
+	$(WITH_ENGINE) $(BIN)/python -m benchmarks.engine
 
 detection: $(READY) ## Measure how often `fairness` flags honest chains, and how soon it catches a cheat
 	$(BIN)/python -m benchmarks.detection
@@ -68,7 +87,7 @@ clean:
 
 $(READY): pyproject.toml requirements.lock
 	@python=$$(.ci/find_python.sh $(PYTHON)) && echo "Setting up .venv with $$python" && "$$python" -m venv --clear .venv
-	$(INSTALL) --constraint requirements.lock --editable '.[server]'
+	$(INSTALL) --constraint requirements.lock --editable '.[cometbft]'
 	$(BIN)/python -m compileall -q zbc_apps
 	touch $@
 

@@ -4,6 +4,7 @@ import sys
 import time
 from itertools import product
 from pathlib import Path
+from unittest.mock import ANY
 from urllib.parse import quote
 
 import httpx
@@ -76,7 +77,7 @@ def test_the_command_line_talks_to_a_running_node(ask, devnet, monkeypatch):
     monkeypatch.setenv("ZBC_KEY", TEST_KEYS[1].hex())
     receipt = ask("sign", "plinko", 12, "high", "--stake", "1.5", "--api", devnet.url, "--wait")
     assert (receipt["status"], receipt["stake"]) == ("paid", "150000000")
-    assert ask("bet", receipt["app_id"], "--api", devnet.url) == receipt
+    assert ask("bet", receipt["app_id"], "--api", devnet.url) == receipt | {"confirmations": ANY}
     assert int(ask("pool", "--api", devnet.url)["pools"]["0"]["balance"]) > 0
     assert ask("quote", "coin", "heads", "--stake", 1, "--api", devnet.url)["winnings"] == "198000000"
     ask("bet", 1, "--api", devnet.url, status=7)

@@ -1,4 +1,4 @@
-"""`pipe` and `serve`: the commands that keep running."""
+"""`pipe`, `serve` and `cometbft`: the commands that run a node."""
 
 import signal
 import sys
@@ -13,6 +13,7 @@ import click
 from zbc_apps.chain.chain_files import read_genesis
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Command, ledger_option
+from zbc_apps.cli.output import Report, reporting, table, warn
 from zbc_apps.errors import InputError
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
@@ -37,7 +38,7 @@ origin_option = click.option(
     "--allow-origin",
     metavar="URL",
     multiple=True,
-    help="A web wallet whose pages may call the API, but not the faucet.",
+    help="A web wallet that may call the API, but not the faucet.",
 )
 
 
@@ -98,13 +99,63 @@ def serve(
             stop.wait()
 
 
+@click.group(context_settings={"show_default": True})
+def cometbft() -> None:
+    """Run the module on a network of CometBFT validators."""
+
+
+@cometbft.command("init")
+@click.argument("directory", metavar="DIR", type=options.DIRECTORY)
+@click.option("--nodes", type=click.IntRange(1, 100), help="How many validators: 4, or one for each --host.")
+@click.option("--port", type=click.IntRange(1, 65535), default=26656, help="Node i uses four ports from this + 10i.")
+@click.option("--genesis", metavar="CHAIN", help="Start from this chain file's genesis; by default fund new keys.")
+@click.option("--block-time", type=options.FiniteFloat(0.01, 3600), default=1.0, metavar="SECONDS")
+@click.option("--host", "hosts", multiple=True, help="The machine of each node in turn; by default all are this one.")
+@reporting
+def init_network(
+    directory: str, nodes: int | None, port: int, genesis: str | None, block_time: float, hosts: tuple[str, ...]
+) -> Report:
+    """Make a home in DIR for each validator of a new network."""
+    with needing_the_server("cometbft"):
+        from zbc_apps.node.homes import make_homes
+    start = read_genesis(genesis) if genesis else None
+    homes = make_homes(Path(directory), nodes or len(hosts) or 4, port, start, block_time, hosts)
+    rows = [{"home": str(home.path), "api": f"http://127.0.0.1:{home.api_port}", "rpc": home.rpc} for home in homes]
+    lines = table([("Home", "API and explorer", "Engine's RPC"), *(list(row.values()) for row in rows)], "<<<")
+    return Report({"nodes": rows}, lines if start else [*lines, f"The funded keys are in {Path(directory, 'keys')}"])
+
+
+@cometbft.command("run")
+@click.argument("path", metavar="HOME", type=options.DIRECTORY)
+@click.option("--genesis", metavar="CHAIN", help="The network's genesis, with upgrades to add.")
+@address_options
+@origin_option
+def run_node(
+    path: str, genesis: str | None, host: str, allow_host: tuple[str, ...], allow_origin: tuple[str, ...]
+) -> None:
+    """Run one node: the application, its API and explorer, and the engine. If either stops, both do."""
+    with needing_the_server("cometbft"):
+        from zbc_apps.node.engine import open_node
+        from zbc_apps.node.homes import Home
+        from zbc_apps.node.serving import listening, serving
+    home = Home(Path(path))
+    with (
+        until_signalled() as stop,
+        listening(host, home.api_port, allow_host, allow_origin) as listener,
+        open_node(home, read_genesis(genesis) if genesis else None) as node,
+        serving(node, listener, stop),
+    ):
+        print(f"{path} is on {listener.url}, at height {node.module.tip.height}", flush=True)
+        node.run_engine(stop, warn)
+
+
 @contextmanager
-def needing_the_server() -> Iterator[None]:
+def needing_the_server(extra: str = "server") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f"serving needs the `server` extra ({error.name} is missing): pip install '.[server]'"
+            f"this needs the `{extra}` extra ({error.name} is missing): pip install '.[{extra}]'"
         ) from None
 
 

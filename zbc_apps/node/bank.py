@@ -58,6 +58,9 @@ class LedgerBank:
     def find(self, transaction_hash: bytes) -> MinedTransfer | None:
         return (found := self._read(_TRANSFER % transaction_hash)) and MinedTransfer(*found)
 
+    def transfers(self) -> Iterator[MinedTransfer]:
+        return (MinedTransfer(*msgpack.unpackb(value)) for _, value in self._database.scan(_TRANSFER % b""))
+
     def standing(self, height: int) -> Standing | None:
         return (found := self._read(_STANDING % height)) and Standing(*found)
 
@@ -77,9 +80,9 @@ class LedgerBank:
 
     def retreat(self, batch: WriteBatch, tip: Tip) -> None:
         self.advance(batch, tip.height, tip.hash, [])
-        for key, value in self._database.scan(_TRANSFER % b""):
-            if MinedTransfer(*msgpack.unpackb(value)).height > tip.height:
-                batch.delete(key)
+        for transfer in self.transfers():
+            if transfer.height > tip.height:
+                batch.delete(_TRANSFER % sha3_256(transfer.transaction).digest())
 
     def put_standing(self, batch: WriteBatch, height: int, standing: Standing, rollback_depth: int) -> None:
         batch.put(_STANDING % height, msgpack.packb(standing))

@@ -34,8 +34,7 @@ from zbc_apps import (
 )
 from zbc_apps.node.bank import LedgerBank, MinedTransfer, Standing
 from zbc_apps.node.mempool import Waiting
-from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer
-from zbc_apps.wire.amounts import format_amount
+from zbc_apps.tools import Transfer, check_transfer, format_amount, is_transfer
 
 
 class Outcome(NamedTuple):

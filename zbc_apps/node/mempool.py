@@ -7,7 +7,7 @@ from hashlib import sha3_256
 from pathlib import Path
 from typing import NamedTuple
 
-from zbc_apps import ErrorCode, LedgerBusy, Refused
+from zbc_apps import AppsError, ErrorCode, LedgerBusy
 
 FILE_NAME = "mempool.sqlite"
 # Both are within a block's limits, so whatever waits fits in the next block.
@@ -88,7 +88,7 @@ class Mempool:
             row = self._database.execute(query, {"a": start, "z": start + b"\xff" * 24}).fetchone()
         return row[0] if row else None
 
-    def settle(self, mined: Iterable[bytes], dropped: Mapping[bytes, Refused]) -> None:
+    def settle(self, mined: Iterable[bytes], dropped: Mapping[bytes, AppsError]) -> None:
         """Both are by hash. One that is not waiting here is passed over."""
         with self._lock:
             dropped = {key: refusal for key, refusal in dropped.items() if key in self._waiting}

@@ -35,7 +35,7 @@ from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.transaction import parse_head
 
-_POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget")
+_POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget", "oldest_debt")
 
 router, metrics_router = api_router(), APIRouter()
 
@@ -197,7 +197,7 @@ class _NodeCollector(Collector):
         for name, value in (metrics.gauges | mempool).items():
             yield GaugeMetricFamily(f"zbc_apps_{name}", f"{_words(name)}.", value)
         yield InfoMetricFamily("zbc_apps_rules", "The hash of the rules.", {"rules_hash": metrics.rules_hash.hex()})
-        by_token = {name: {pool.token: getattr(pool, name) for pool in metrics.pools} for name in _POOL_GAUGES}
+        by_token = {name: {pool.token: getattr(pool, name) or 0 for pool in metrics.pools} for name in _POOL_GAUGES}
         by_token["loss_limit_room"] = {pool.token: pool.loss_limit.room for pool in metrics.pools if pool.loss_limit}
         for name, values in by_token.items():
             family = GaugeMetricFamily(f"zbc_apps_pool_{name}", f"{_words(name)} of a token's pool.", labels=["token"])

@@ -57,7 +57,6 @@ def listening(host: str, port: int, other_names: Sequence[str], origins: Sequenc
 @contextmanager
 def serving(node: Node, listener: Listener, stop: threading.Event) -> Iterator[None]:
     """On another thread, for as long as the body runs. If the server fails, `stop` is set."""
-    node.bookkeeper.start()
     server = _Server(node, listener)
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.run, [listener.socket])

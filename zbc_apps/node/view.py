@@ -8,7 +8,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
-from zbc_apps.analysis.bookkeeper import Bookkeeper
 from zbc_apps.errors import ErrorCode, LedgerBusy, NotFound, Refused, StorageError
 from zbc_apps.host.bets import Bet
 from zbc_apps.host.module import Module
@@ -37,7 +36,6 @@ class Node:
         self.is_stopping = False
         self.block_time = 0.0
         """In seconds, where the node makes its own blocks."""
-        self.bookkeeper = Bookkeeper(module, self.give_way)
         self._is_between_blocks = threading.Event()
         self._is_between_blocks.set()
 
