@@ -40,7 +40,7 @@ class Dropped(NamedTuple):
 class Mempool:
     def __init__(self, directory: Path | None) -> None:
         """With None it is in memory."""
-        self._lock = threading.Lock()
+        self._lock, self._is_stored = threading.Lock(), directory is not None
         self._database = sqlite3.connect(directory / FILE_NAME if directory else ":memory:", check_same_thread=False)
         self._database.executescript(_SCHEMA)
         if not self._database.execute("SELECT 1 FROM pragma_table_info('dropped') WHERE name = 'bytes'").fetchone():
@@ -57,9 +57,10 @@ class Mempool:
                 return False
             if len(self._waiting) >= MOST_BETS or self._bytes + len(transaction) > MOST_BYTES:
                 raise LedgerBusy("the mempool is full; try again after the next block", code=ErrorCode.MEMPOOL_FULL)
-            with self._database as database:
-                row = (transaction_hash, transaction, entry.account, str(entry.zbc_needed))
-                database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?)", row)
+            if self._is_stored:
+                with self._database as database:
+                    row = (transaction_hash, transaction, entry.account, str(entry.zbc_needed))
+                    database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?)", row)
             self._waiting[transaction_hash] = entry
             self._bytes += len(transaction)
         return True
@@ -81,12 +82,10 @@ class Mempool:
     def hash_of(self, app_id: int) -> bytes | None:
         """That of a waiting or dropped transaction."""
         start = app_id.to_bytes(8, "little", signed=True)
-        query = " UNION ".join(
-            f"SELECT hash FROM {name} WHERE hash BETWEEN :a AND :z" for name in ("waiting", "dropped")
-        )
+        query = "SELECT hash FROM dropped WHERE hash BETWEEN ? AND ?"
         with self._lock:
-            row = self._database.execute(query, {"a": start, "z": start + b"\xff" * 24}).fetchone()
-        return row[0] if row else None
+            dropped = [key for (key,) in self._database.execute(query, [start, start + b"\xff" * 24])]
+            return next((key for key in (*self._waiting, *dropped) if key.startswith(start)), None)
 
     def settle(self, mined: Iterable[bytes], dropped: Mapping[bytes, AppsError]) -> None:
         """Both are by hash. One that is not waiting here is passed over."""
