@@ -21,7 +21,7 @@ serve: $(READY) ## Run a devnet and its explorer on http://localhost:8080, or on
 localnet: $(READY) engine ## Run four CometBFT validators on loopback, with ports from 26656 or PORT, until Ctrl-C
 	@test -d .localnet || $(ZBC_APPS) cometbft init .localnet --port $(or $(PORT),26656)
 	@echo "Funded keys:" && sed 's/^/  export ZBC_KEY=/' .localnet/keys
-	@trap 'kill $$nodes 2> /dev/null; wait' INT TERM HUP; \
+	@trap 'kill $$nodes 2> /dev/null; wait; exit 0' INT TERM HUP; \
 		for home in .localnet/node*; do $(WITH_ENGINE) $(ZBC_APPS) cometbft run $$home & nodes="$$nodes $$!"; done; \
 		status=0; for node in $$nodes; do wait $$node || status=$$?; done; exit $$status
 

@@ -40,11 +40,12 @@ class NetworkNode(FullNode):
     def run_engine(self, stop: threading.Event, warn: Callable[[str], None]) -> None:
         """Until `stop` is set. Raises if the engine stops first."""
         log = self._home.path / "engine.log"
-        with _engine(self._home, "start") as engine, open(log, "a", buffering=1, encoding="utf-8") as out:
+        with open(log, "a", buffering=1, encoding="utf-8") as out, _engine(self._home, "start") as engine:
             threading.Thread(target=_stop_together, args=[engine, stop], daemon=True).start()
             errors: list[str] = []
             for line in engine.stdout or ():
-                out.write(line)
+                with suppress(OSError):  # a full disk is for the ledger and the engine to report
+                    out.write(line)
                 self._notice_a_halt(line, warn)
                 errors = [line] if re.search("ERROR|panic:|error in proxyAppConn", line) else errors
         if not stop.wait(0.1):  # Ctrl-C reaches both
