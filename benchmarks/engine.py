@@ -24,6 +24,8 @@ _BETS = ("dice under", "coin heads", "roulette red", "slots", "lottery 7", "cras
 _BETTORS = [Signer(number.to_bytes(32)) for number in range(1, 201)]
 _GENESIS = new_genesis([each.account for each in _BETTORS])
 _MEMPOOL, _BATCH, _PAIRS = 5000, 250, 3
+# The second setting is also how long the engine lets a request wait, as one does behind a large block.
+_PATIENT_RPC = f'max_request_batch_size = {_BATCH}\ntimeout_broadcast_tx_commit = "60s"\n'
 
 
 def calls(transactions: list[bytes]) -> list[str]:
@@ -35,7 +37,7 @@ def rate(nodes: int, block_time: float, transactions: list[bytes], is_kvstore: b
     """From the first that is sent until the last is in a block."""
     with tempfile.TemporaryDirectory() as scratch, Network(Path(scratch), nodes, _GENESIS, block_time, "") as network:
         for number, home in enumerate(network.homes):
-            configure(home, "rpc", f"max_request_batch_size = {_BATCH}\n")
+            configure(home, "rpc", _PATIENT_RPC)
             if is_kvstore:
                 command = ["cometbft", "start", "--home", home.path, "--proxy_app", "kvstore"]
                 network.processes[number] = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
@@ -55,9 +57,8 @@ def feed(client: httpx.Client, requests: list[str], seeds: int) -> float:
         if unsent and len(requests) - len(unsent) - done + _BATCH <= _MEMPOOL:
             batch = [unsent.popleft() for _ in range(min(_BATCH, len(unsent)))]
             replies = client.post("/", content=f"[{','.join(batch)}]").json()
-            unsent.extend(
-                requests[each["id"]] for each in (replies if len(batch) > 1 else [replies]) if "error" in each
-            )
+            refused = [each for each in (replies if len(batch) > 1 else [replies]) if "error" in each]
+            unsent.extend(requests[each["id"]] for each in refused)
         else:
             time.sleep(0.05)
             # A block is stored before its transactions leave the mempool, so go by the application's height.
@@ -101,9 +102,9 @@ def signed_bets(count: int) -> list[bytes]:
 
 
 if __name__ == "__main__":
-    signed = signed_bets(20_000)
+    signed = signed_bets(15_000)
     compare(1, 1.0, signed)
     compare(1, 0.1, signed)
-    compare(4, 1.0, signed[:10_000])
+    compare(4, 1.0, signed[:5000])
     for validators in (1, 4):
         print(f"from submission to draw, {validators} validators: {seconds_to_draw(validators):.1f} s")

@@ -8,7 +8,6 @@ import socket
 import subprocess
 import time
 from base64 import b64decode, b64encode
-from dataclasses import replace
 from itertools import cycle
 
 import pytest
@@ -16,8 +15,7 @@ import pytest
 from tests.commands import code_block
 from tests.kit import BOB, FEE, RIVAL, flip
 from tests.node.network import Network, in_this_process, rpc, until
-from zbc_apps import ZBC, AppsError, Upgrade
-from zbc_apps.chain.chain_files import write_chain
+from zbc_apps import ZBC, AppsError
 from zbc_apps.node.application import SEED_TAG, Application
 from zbc_apps.node.homes import Home
 from zbc_apps.tools import sign_bet, sign_transfer, transaction_payload
@@ -34,9 +32,9 @@ CRASH_POINTS = 11
 @pytest.mark.parametrize("height", [1, 4])
 def test_a_node_that_missed_an_upgrade_halts_says_why_and_recovers(tmp_path, height):
     with Network(tmp_path / "net", 4) as network:
-        upgrade = replace(network.homes[0].genesis, upgrades=[Upgrade(height, cap_basis_points=100)])
-        write_chain(tmp_path / "upgrade.jsonl", upgrade, [])
-        network.start(0, 1, 2, flags=["--genesis", tmp_path / "upgrade.jsonl"])
+        upgrades = {"upgrades": [{"height": height, "rules": {"cap_basis_points": 100}}]}
+        (tmp_path / "upgrade.json").write_text(json.dumps(network.homes[0].app_state | upgrades, indent=2))
+        network.start(0, 1, 2, flags=["--genesis", tmp_path / "upgrade.json"])
         network.start(3, stderr=subprocess.PIPE, text=True)
         late = network.api(3)
         until(lambda: "halted" in late.request("GET", "/api/v1/health")[1])
@@ -45,7 +43,7 @@ def test_a_node_that_missed_an_upgrade_halts_says_why_and_recovers(tmp_path, hei
         network.processes[3].terminate()
         assert network.processes[3].wait() == 0
         network.kill(3)
-        network.start(3, flags=["--genesis", tmp_path / "upgrade.jsonl"])
+        network.start(3, flags=["--genesis", tmp_path / "upgrade.json"])
         assert len(network.roots(network.height(0) + 2, 0, 3)) == 1
         network.kill(0, 3)
         network.start(3)  # its ledger remembers the upgrade, and the others now need its vote
@@ -162,6 +160,7 @@ def test_garbage_is_refused_and_stops_no_node(network):
     for junk in (b"", b"a=b", SEED_TAG + bytes(80), bet[:-70], flip(bet), b"\x01\0\0\0" + bytes(99), bytes(2**18)):
         assert rpc(home, "broadcast_tx_sync", tx=b64encode(junk).decode())["code"] > 1
     assert node.post(transaction_payload(flip(bet)), 400)["reason"] == "bad_signature"
+    assert node.post(node.payload(message=bytes(2**18)), 400)["reason"] == "limit_exceeded"
     assert "account does not exist" in node.post(node.payload(), 400)["error"]
     for junk in (b"\xff" * 20, b"\x03abc", b"\x02\x5a\x00", b"\x03\xa2\x01\x00"):  # the last two are Commit and a block
         with socket.create_connection(("127.0.0.1", home.abci_port)) as connection:

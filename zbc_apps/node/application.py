@@ -99,8 +99,7 @@ class Application:
         transaction, now = request.tx, max(int(time.time()), self._tips_time)
         key = sha3_256(transaction).digest()
         try:
-            if len(transaction) > LARGEST_TRANSACTION:
-                raise Refused("the transaction is over the limit of 256 KiB", code=ErrorCode.LIMIT_EXCEEDED)
+            check_size(transaction)
             if key not in self._checked:
                 self.mempool.add(self.host.admit(transaction, now, self._check_state, trust=request.is_recheck))
             elif not request.is_recheck:
@@ -196,6 +195,11 @@ class Application:
             producer_owner=validator.owner,
         )
         return Block(header, transactions)
+
+
+def check_size(transaction: bytes) -> None:
+    if len(transaction) > LARGEST_TRANSACTION:
+        raise Refused("the transaction is over the limit of 256 KiB", code=ErrorCode.LIMIT_EXCEEDED)
 
 
 def _refusal(error: Exception) -> Reply:

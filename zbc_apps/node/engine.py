@@ -14,7 +14,7 @@ import httpx
 
 from zbc_apps import AppsError, Database, ErrorCode, Genesis, InputError, LedgerBusy, Refused, open_database
 from zbc_apps.node import abci
-from zbc_apps.node.application import CODES, LARGEST_TRANSACTION, Application
+from zbc_apps.node.application import CODES, Application, check_size
 from zbc_apps.node.directory import start_host, stored_genesis
 from zbc_apps.node.homes import Home
 from zbc_apps.node.view import FullNode
@@ -67,8 +67,7 @@ class NetworkNode(FullNode):
             warn(self._halted[1])
 
     def _offer(self, transaction: bytes) -> bool:
-        if len(transaction) > LARGEST_TRANSACTION:
-            raise Refused("the transaction is over the limit of 256 KiB", code=ErrorCode.LIMIT_EXCEEDED)
+        check_size(transaction)  # the engine's own refusal would not say which rule it broke
         call = {"jsonrpc": "2.0", "id": 0, "method": "broadcast_tx_sync", "params": [b64encode(transaction).decode()]}
         try:
             reply = self._rpc.post("/", json=call).json()
