@@ -86,7 +86,7 @@ def _exploring(directory: Path) -> Iterator[str]:
 
 
 def _page_seconds(blocks: int) -> tuple[float, dict[str, float]]:
-    """How long the totals take to build, and then each page."""
+    """How long the first page takes, and then each page."""
 
     def get(path: str) -> bytes:
         with urllib.request.urlopen(url + path) as response:
@@ -95,11 +95,12 @@ def _page_seconds(blocks: int) -> tuple[float, dict[str, float]]:
     replay(chain_file(blocks), "--trust", repeats=1)
     with _exploring(LEDGER) as url:
         start = time.perf_counter()
-        while b"still being counted" in get("/house"):
+        get("/house")
+        ready = time.perf_counter() - start
+        while b"still being counted" in get("/producers"):
             time.sleep(0.5)
         paths = {"home": "/", "account": f"/accounts/{format_address(workloads.bettors()[0].account)}"}
         paths |= {"house": "/house", "producers": "/producers"}
-        ready = time.perf_counter() - start
         return ready, {
             name: median(seconds(lambda path=path: get(path)) for _ in range(9)) for name, path in paths.items()
         }
@@ -108,7 +109,7 @@ def _page_seconds(blocks: int) -> tuple[float, dict[str, float]]:
 def bench_explorer() -> None:
     (_, small), (ready, large) = _page_seconds(200), _page_seconds(2000)
     for name, taken in large.items():
-        detail = f"{taken * 1000:.0f} ms; the totals took {ready:.0f} s to build"
+        detail = f"{taken * 1000:.0f} ms; the first page took {ready:.1f} s"
         report(f"{name} page, 1,000,000 bets against 100,000", taken / small[name], "<= 3", detail)
     _bench_blocks_beside_queries()
 

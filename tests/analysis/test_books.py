@@ -6,8 +6,10 @@ import json
 import random
 from collections import Counter
 from decimal import Decimal
-from itertools import groupby, islice
+from itertools import groupby, islice, product
+from types import SimpleNamespace
 
+import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given, settings
@@ -18,12 +20,14 @@ from tests.kit import ALICE, ALICE_NODE, BOB, HOUSE, NOW, POOL, RIVAL, Chain, ap
 from zbc_apps import ZBC, Deposit, InputError, Module, NotFound, Upgrade, read_blocks, read_genesis
 from zbc_apps.analysis.fairness import fairness
 from zbc_apps.analysis.queries import answer
+from zbc_apps.analysis.risk import Arrivals, Pools, Start
 from zbc_apps.analysis.stats import bet_stats, stats_by_game
 from zbc_apps.chain.values import Fields
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.totals import Totals
 from zbc_apps.node.producers import Watch
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.dates import DAY, format_day
 
@@ -257,3 +261,58 @@ def test_a_long_trend_has_its_early_days_by_their_ends(ledger, monkeypatch):
     with Module(ledger.directory) as module:
         points, by_block_from = module.read().books.trend(ZBC)
         assert (points, by_block_from) == (list(module.read().pool_history())[2::-1], 5)
+
+
+@pytest.mark.parametrize(("envelope", "window", "blocks"), [("net", 6, 14), ("net", 20, 14), ("gross", 3, 14)])
+def test_a_simulation_from_a_ledger_goes_on_as_the_ledger_does(envelope, window, blocks):
+    draw = random.Random(window)
+    chain = Chain(genesis(envelope=envelope, envelope_window=window, loss_limit_basis_points=2000))
+
+    def add_block():
+        chain.add(*(bet("dice lucky 7", draw.randrange(1, 8 * COIN)) for _ in range(draw.choice([0, 1, 3]))))
+
+    while chain.module.tip.height < 12 or not (chain.pool().debts and chain.pool().open_bets):
+        add_block()
+    then, height = chain.module.read(), chain.module.tip.height
+    for _ in range(blocks + 2):
+        add_block()
+    later, pools = chain.module.read(), Pools(then.pool().balance, chain.genesis.rules, 1, blocks)
+    debts, open_bets = list(then.bets(status="owed")), list(then.bets(status="pending"))
+    seeds = iter(later.tip_at(each.height + 2).seed for each in open_bets)
+    start = Start(height, debts, open_bets, then.books.window(ZBC), then.pool().loss_limit.base)
+    pools.resume(start, SimpleNamespace(randbytes=lambda _size: next(seeds)))
+    wager = parse_ticket("dice lucky 7").wager
+    for at in range(height + 1, height + blocks + 1):
+        terms = wager.cap_multiplier, wager.top_multiplier
+        rows = [
+            (b.app_id, b.stake, *terms, wager.top_multiplier * bool(b.winnings), 100)
+            for b in later.bets(first=at, last=at)
+        ]
+        pools.run_block(Arrivals(*np.array(rows, np.int64).reshape(-1, 6, 1).swapaxes(0, 1)))
+        assert (pools.balance[0], pools.owed[0]) == (later.pools(at)[0].balance, later.pools(at)[0].owed)
+
+
+@pytest.mark.parametrize("envelope", ["net", "none"])
+def test_a_deposit_clears_the_debts_only_where_the_envelope_lets_it(ask, tmp_path, envelope):
+    chain = Chain(genesis(10 * COIN, envelope=envelope, cap_basis_points=10_000), tmp_path)
+    chain.add(*(chain.lucky("lottery 7", COIN // 10 + extra) for extra in (0, 1)))
+    chain.idle()
+    owed = chain.pool().owed
+    chain.module.close()
+    before = dump(tmp_path)
+    answer = ask("risk", "--db", tmp_path, "--deposit", 1000, "--blocks", 5, "--traffic", 1e-9)
+    assert (answer["without_deposit"]["final_owed"]["mean"], answer["mix"]) == (owed, "recent")
+    assert (answer["without_deposit"]["ruin"]["mean"], answer["ruin"]["mean"]) == (1, 0)
+    assert answer["final_owed"]["mean"] == (owed if envelope == "net" else 0)
+    assert dump(tmp_path) == before
+    assert "--deposit" in ask("risk", "--db", tmp_path, "--pool", 5, status=2)["error"]
+
+
+@pytest.mark.parametrize("limit", [0, 100])
+def test_the_pool_that_a_stake_needs_is_the_least_that_admits_it(limit):
+    empty = Module(None, genesis(loss_limit_basis_points=limit))
+    answer = asked(empty, "risk", stake=123_456_789, blocks=1, traffic="0.5")
+    assert (answer["mix"], len(answer["pool_needed"])) == ("default", 6)
+    for need, short in product(answer["pool_needed"], (0, 1)):
+        reader = Module(None, genesis(int(need["pool"]) - short, loss_limit_basis_points=limit)).read()
+        assert reader.quote(need["bet"], stake=123_456_789).allowed == (not short)

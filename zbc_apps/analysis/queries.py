@@ -5,7 +5,9 @@ that is marked with `@query` is at once an operation of the pipe and, if it name
 """
 
 import io
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import MISSING, Field, asdict, dataclass, fields
 from itertools import islice
 from typing import (
@@ -41,7 +43,7 @@ from zbc_apps.chain.replies import (
     TipJson,
 )
 from zbc_apps.chain.values import Convert, Fields
-from zbc_apps.errors import ErrorCode, InputError
+from zbc_apps.errors import ErrorCode, InputError, quoted
 from zbc_apps.host.bets import ArgumentKind, Bet, BetFilter, argument
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
@@ -80,6 +82,13 @@ def _read_reference(value: Any) -> int | bytes:
     return values.sized_data(32)(pasted) if isinstance(pasted, str) and len(pasted) >= 32 else values.integer(pasted)
 
 
+def _read_number(value: Any) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(str(getattr(value, "text", value)))):
+            return number
+    raise InputError(f"{quoted(value)} is not a finite number")
+
+
 def _day(second: int) -> Spelling:
     """A day stands for that second of it. A Unix time is taken too, unless it could be a date such as 20270115."""
 
@@ -92,6 +101,7 @@ def _day(second: int) -> Spelling:
 
 SPELLINGS: dict[ArgumentKind, Spelling] = {
     "integer": Spelling(values.int64, json_type="integer"),
+    "number": Spelling(_read_number, json_type="number"),
     "flag": Spelling(values.flag, json_type="boolean"),
     "text": Spelling(values.text),
     "word": Spelling(values.word),
@@ -415,6 +425,30 @@ class FairnessQuery(BetFilter, Query[CoveredFairnessJson]):
 
     def answer(self, source: Source) -> CoveredFairnessJson:
         return {**fairness(source.bets(self)), **source.coverage()}
+
+
+@query("risk", "risk", is_long=True)
+class RiskQuery(Query[Json]):
+    """A simulation from the pool as it stands: the chance of ruin, and how long winners wait. Nothing is moved."""
+
+    token: int = argument("integer", "By default 0, ZBC.", default=ZBC)
+    deposit: int = argument("integer", "A top-up to try, in atomic units.", default=0)
+    bets: str = argument("text", "Each `BET[:STAKE[:WEIGHT]]`, with `;` between; by default the latest.", default="")
+    stake: int | None = argument(
+        "integer", "Every bet's, in atomic units; -1 is all that the pool takes.", default=None
+    )
+    traffic: float | None = argument("number", "Bets a block; by default the recent pace.", default=None)
+    blocks: int | None = argument("integer", "The length of each trial.", default=None)
+    trials: int = argument("integer", "By default 100.", default=100)
+    ruin_level: float = argument("number", "Ruin is the pool less its debts at this share of its start.", default=0)
+    seed: int = argument("integer", "The same one gives the same answer.", default=0)
+
+    def answer(self, source: Source) -> Json:
+        from zbc_apps.analysis.treasury import assess_ledger  # NumPy is slow to load
+
+        rules = source.module.genesis.rules_at(source.reader.tip.height + 1)
+        given: Json = asdict(self) | {"bets": [each for each in self.bets.split(";") if each.strip()]}
+        return assess_ledger(source.reader, rules, lambda: source.advance(0), **given)
 
 
 class CoveredAuditJson(AuditJson):

@@ -6,8 +6,9 @@ vectorised path. The tests hold this to the real module, unit for unit, on the s
 
 import heapq
 import math
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,14 +17,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from zbc_apps.analysis.odds import Z_95
 from zbc_apps.consensus.envelope import allowance
+from zbc_apps.consensus.loss_limit import floor_of, reserve
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.game import Wager
+from zbc_apps.host.bets import Bet
+from zbc_apps.ledger.records import WindowShare
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import parse_amount
+from zbc_apps.wire.amounts import ZBC, parse_amount
 from zbc_apps.wire.integers import MAX, MIN, check_integer
 
+DEFAULT_BLOCKS = 11_520
 _LARGEST_POOL = 10**16
 """Leaves room for the simulation's 64-bit products."""
 _MOST_WINDOW_CELLS = 50_000_000
@@ -42,22 +47,36 @@ CEILING = 8 * 10**16
 
 class MixEntry(NamedTuple):
     wager: Wager
-    stake: int | None
-    """None stakes the most that the cap allows."""
+    stake: int
     weight: float
 
 
-def read_mix(entries: Sequence[str], usual_stake: str) -> list[MixEntry]:
+def read_stake(text: str, token: int = ZBC) -> int:
+    return LARGEST_STAKE if text.strip() == "max" else parse_amount(text, token)
+
+
+def read_mix(entries: Sequence[str], usual_stake: int, token: int = ZBC) -> list[MixEntry]:
     """Each entry is `BET[:STAKE[:WEIGHT]]`. With none, the mix is one bet of each of the six games."""
     mix = []
     for entry in entries or _ONE_OF_EACH_GAME:
         words, stake, weight = f"{entry}::".split(":", 2)
-        wager, stake = parse_ticket(words).wager, (stake or usual_stake).strip()
+        wager, amount = parse_ticket(words).wager, read_stake(stake, token) if stake else usual_stake
         try:
-            mix.append(MixEntry(wager, None if stake == "max" else parse_amount(stake), float(weight.strip(":") or 1)))
+            mix.append(MixEntry(wager, amount, float(weight.strip(":") or 1)))
         except ValueError:
             raise InputError(f"the weight in {quoted(entry)} is not a number") from None
     return mix
+
+
+class Start(NamedTuple):
+    """What a real pool has beside its balance."""
+
+    height: int
+    debts: Sequence[Bet]
+    open_bets: Sequence[Bet]
+    window: Mapping[int, WindowShare]
+    base: int
+    """The loss limit's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +91,10 @@ class Scenario:
     seed: int
     ruin_level: float = 0
     """Ruin is the pool, less its debts, falling to this share of the opening pool."""
+    start: Start | None = None
 
     def __post_init__(self) -> None:
-        check_integer("the pool, in atomic units,", self.pool, 1, _LARGEST_POOL)
+        check_integer("the pool, in atomic units,", self.pool, 0 if self.start else 1, _LARGEST_POOL)
         check_integer("blocks", self.blocks, 1)
         window = min(self.rules.envelope_window, self.blocks)
         check_integer("trials", self.trials, 2, min(_MOST_TRIALS, _MOST_WINDOW_CELLS // window))
@@ -83,14 +103,21 @@ class Scenario:
             raise InputError(f"bets a block, times trials, must be above 0 and at most {_MOST_BETS_AT_ONCE:,}")
         if not 0 <= self.ruin_level < 1:
             raise InputError("the ruin level must be at least 0 and below 1")
-        if not self.mix or not all(0 < entry.weight < 1e100 and entry.stake != 0 for entry in self.mix):
+        if not self.mix or not all(0 < entry.weight < 1e100 and _is_a_stake(entry.stake) for entry in self.mix):
             raise InputError("the mix needs at least one bet, each with a positive stake and weight")
+
+
+def _is_a_stake(stake: int) -> bool:
+    return stake > 0 or stake == LARGEST_STAKE
 
 
 def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Each figure is a mean over the trials, with its 95% interval."""
     pools = Pools(scenario.pool, scenario.rules, scenario.trials, scenario.blocks)
-    peak, lowest = pools.balance.copy(), pools.balance.copy()
+    if scenario.start:
+        pools.resume(scenario.start, random.Random(scenario.seed))
+    opening = scenario.pool - int(pools.owed[0])
+    peak, lowest = np.maximum(1, pools.balance - pools.owed), pools.balance - pools.owed
     drawdown, peak_owed = np.zeros(scenario.trials), pools.owed.copy()
     hit_ceiling = np.zeros(scenario.trials, bool)
     for arrivals in _traffic(scenario):
@@ -104,10 +131,15 @@ def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None)
         hit_ceiling |= pools.balance > CEILING // 2
         on_block()
     waited, longest_wait = pools.waits()
+    rules = scenario.rules
     return {
+        **{name: getattr(scenario, name) for name in ("trials", "blocks", "seed", "bets_per_block")},
+        **{name: getattr(rules, name) for name in ("cap_basis_points", "envelope", "loss_limit_basis_points")},
+        "pool": str(scenario.pool),
+        "pool_needed": _pools_needed(scenario, scenario.pool - opening),
         "drawdown": _mean(drawdown) | {"p95": float(np.percentile(drawdown, 95))},
-        "ruin": _proportion(int(np.count_nonzero(lowest <= scenario.ruin_level * scenario.pool)), scenario.trials),
-        "profit": _mean(pools.balance - pools.owed - scenario.pool, floor=-math.inf),
+        "ruin": _proportion(int(np.count_nonzero(lowest <= scenario.ruin_level * max(0, opening))), scenario.trials),
+        "profit": _mean(pools.balance - pools.owed - opening, floor=-math.inf),
         "refused": _ratio(pools.refused, pools.offered),
         "peak_owed": _mean(peak_owed),
         "final_owed": _mean(pools.owed),
@@ -116,6 +148,19 @@ def assess_risk(scenario: Scenario, on_block: Callable[[], None] = lambda: None)
         "longest_wait": _mean(longest_wait),
         "trials_near_the_ceiling": int(hit_ceiling.sum()),
     }
+
+
+def _pools_needed(scenario: Scenario, owed: int) -> list[dict[str, str]]:
+    """The least balance that admits a bet as a period starts, for the few of the mix that need the most."""
+    rules, needs = scenario.rules, dict[str, tuple[int, int]]()
+    for wager, stake, _ in scenario.mix:
+        pool = -(-(stake * wager.cap_multiplier // 100) * 10_000 // rules.cap_basis_points)
+        if limit := rules.loss_limit_basis_points:
+            pool = max(pool, owed - (stake - reserve(wager, stake)) * 10_000 // limit)
+        if stake != LARGEST_STAKE:
+            needs[wager.name] = max(needs.get(wager.name, (0, 0)), (pool, stake))
+    most = heapq.nlargest(len(_ONE_OF_EACH_GAME), needs.items(), key=lambda need: need[1])
+    return [{"bet": name, "stake": str(stake), "pool": str(pool)} for name, (pool, stake) in most]
 
 
 class Arrivals(NamedTuple):
@@ -147,7 +192,8 @@ class Pools:
         self.balance = zeros() + opening
         self.owed = zeros()
         self.offered, self.refused, self.wins, self.delayed = zeros(), zeros(), zeros(), zeros()
-        self._reserved, self._floor = zeros(), zeros()
+        self._reserved, self._floor = zeros(), zeros() + floor_of(opening, rules.loss_limit_basis_points)
+        self._start_height = 0
         self._waited, self._longest_wait = zeros(), zeros()
         self._window_stakes, self._window_paid = np.zeros((2, trials), object)  # a day's totals can pass 64 bits
         self._ring = min(rules.envelope_window, blocks + 1)
@@ -156,14 +202,49 @@ class Pools:
         self._undrawn: deque[tuple[Integers, Integers, Integers]] = deque()
         self._debts: list[list[_Debt]] = [[] for _ in range(trials)]
 
+    def resume(self, start: Start, draw: random.Random) -> None:
+        """Take over a real pool's tip as height 0. Each trial draws its open bets for itself."""
+        self._start_height, trials = start.height, len(self._debts)
+        self._floor[:] = floor_of(start.base, self.rules.loss_limit_basis_points)
+        for height, share in start.window.items():
+            self._stakes_at[self._slot(height - start.height)] += share.stakes
+            self._paid_at[self._slot(height - start.height)] += share.paid
+            self._window_stakes += share.stakes
+            self._window_paid += share.paid
+        debts = []
+        for bet in start.debts:
+            paid_at = bet.instalments[-1].height - start.height if bet.instalments else 0
+            debts.append(_Debt(bet.app_id, bet.owed, bet.paid, paid_at, -(bet.debt_age or 0)))
+        debts.sort()
+        self._debts = [list(debts) for _ in range(trials)]
+        self.owed += check_integer("what the pool owes", sum(debt.owed for debt in debts), 0, _LARGEST_DEBT)
+        self.wins += len(debts)
+        self.delayed += len(debts)
+        due = defaultdict[int, list[Bet]](list)
+        for bet in start.open_bets:
+            due[max(1, bet.height + self.rules.resolve_delay - start.height)].append(bet)
+        for height in range(1, self.rules.resolve_delay + 1):
+            app_ids, winnings = np.zeros((2, len(due[height]), trials), np.int64)
+            reserved = np.zeros(trials, np.int64)
+            for place, bet in enumerate(due[height]):
+                ticket, app_ids[place] = parse_ticket(bet.name or bet.game, bet.plays or 1), bet.app_id
+                winnings[place] = [ticket.winnings(bet.stake, draw.randbytes(64), bet.app_id) for _ in range(trials)]
+                reserved += reserve(ticket.wager, bet.stake)
+            self._undrawn.append((app_ids, winnings, reserved))
+            self._reserved += reserved
+
+    def _slot(self, height: int) -> int:
+        """A real block's is the one that is cleared as it leaves the window; if it never does, one that never is."""
+        return (height if height > 0 else min(height + self.rules.envelope_window, self._ring)) % self._ring
+
     def run_block(self, arrivals: Arrivals) -> None:
         self.height += 1
-        slot = self.height % self._ring
+        slot = self._slot(self.height)
         self._window_stakes -= self._stakes_at[slot]
         self._window_paid -= self._paid_at[slot]
         self._paid_at[slot] = 0
 
-        if self.height == 1 or self.height % self.rules.envelope_window == 0:
+        if (self._start_height + self.height) % self.rules.envelope_window == 0:
             base = np.maximum(0, self._secured())
             self._floor = base - _share(base, self.rules.loss_limit_basis_points, 10_000)
 
@@ -228,7 +309,7 @@ class Pools:
             if paid:
                 self._paid_at[slot, trial] += paid
                 if paid_at > height - self.rules.envelope_window:
-                    self._paid_at[paid_at % self._ring, trial] -= paid
+                    self._paid_at[self._slot(paid_at), trial] -= paid
                 else:
                     self._window_paid[trial] += paid
             if budget < owed:
@@ -259,17 +340,17 @@ def _traffic(scenario: Scenario) -> Iterator[Arrivals]:
     """Draws each bet and its outcome together, from the exact pay tables."""
     rows, weights = [], []
     for wager, stake, weight in scenario.mix:
-        terms = stake or LARGEST_STAKE, wager.cap_multiplier, wager.top_multiplier
+        terms = stake, wager.cap_multiplier, wager.top_multiplier
         for _, probability, payout in wager.chances():
             rows.append((*terms, payout.numerator, payout.denominator))
             weights.append(weight * float(probability))
     columns, totals = np.array(rows, np.int64).T, np.cumsum(weights)
-    random = np.random.default_rng(scenario.seed)
+    draw = np.random.default_rng(scenario.seed)
     for _ in range(scenario.blocks):
-        counts = random.poisson(scenario.bets_per_block, scenario.trials)
+        counts = draw.poisson(scenario.bets_per_block, scenario.trials)
         shape = (int(counts.max()), scenario.trials)
-        stakes, *rest = columns[:, np.searchsorted(totals / totals[-1], random.random(shape))]
-        yield Arrivals(random.integers(MIN, MAX, shape), stakes * (np.arange(shape[0])[:, None] < counts), *rest)
+        stakes, *rest = columns[:, np.searchsorted(totals / totals[-1], draw.random(shape))]
+        yield Arrivals(draw.integers(MIN, MAX, shape), stakes * (np.arange(shape[0])[:, None] < counts), *rest)
 
 
 def _interval(mean: float, margin: float, floor: float = 0) -> dict[str, float]:

@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from zbc_apps.analysis.odds import Odds, odds_by_game, plinko_table_odds
+from zbc_apps.analysis.queries import RiskQuery
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_text
 from zbc_apps.cli import options
+from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, bar, labelled, progress, reporting, table
 from zbc_apps.errors import InputError
 from zbc_apps.fair.crash_schemes import scheme_odds
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.wire.amounts import COIN, format_amount, parse_amount
-
-if TYPE_CHECKING:
-    from zbc_apps.analysis.risk import Scenario
+from zbc_apps.wire.amounts import COIN, ZBC, format_amount, parse_amount
 
 _MOST_ROWS = 40
 _DEFAULTS = Rules()
@@ -126,19 +126,20 @@ def _times(payout: Fraction) -> str:
     return f"{float(payout):,.6f}".rstrip("0").rstrip(".") + "x"
 
 
-_PERCENT, _COINS, _BLOCKS = ("{:.2%}", 1), ("{:,.2f} ZBC", COIN), ("{:,.1f} blocks", 1)
+_PERCENT, _COINS, _BLOCKS = "{:.2%}", "", "{:,.1f} blocks"
 _FIGURES = {
-    "drawdown": ("Largest drawdown of the pool less its debts", *_PERCENT),
-    "ruin": ("Chance of ruin", *_PERCENT),
-    "profit": ("Profit", *_COINS),
-    "refused": ("Bets refused", *_PERCENT),
-    "delayed": ("Wins not paid at once", *_PERCENT),
-    "peak_owed": ("Most owed at one time", *_COINS),
-    "final_owed": ("Owed at the end", *_COINS),
-    "mean_wait": ("Mean wait of a delayed win", *_BLOCKS),
-    "longest_wait": ("Longest wait", *_BLOCKS),
+    "drawdown": ("Largest drawdown of the pool less its debts", _PERCENT),
+    "ruin": ("Chance of ruin", _PERCENT),
+    "profit": ("Profit", _COINS),
+    "refused": ("Bets refused", _PERCENT),
+    "delayed": ("Wins not paid at once", _PERCENT),
+    "peak_owed": ("Most owed at one time", _COINS),
+    "final_owed": ("Owed at the end", _COINS),
+    "mean_wait": ("Mean wait of a delayed win", _BLOCKS),
+    "longest_wait": ("Longest wait", _BLOCKS),
 }
-"""A label, a format and a unit."""
+"""A label, and a format unless it is an amount."""
+_OF_THE_LEDGER = ("pool", "cap", "envelope", "window", "loss_limit")
 
 
 @click.command(context_settings={"show_default": True})
@@ -153,49 +154,87 @@ _FIGURES = {
     multiple=True,
     help="Repeat for a mix, such as 'coin heads:25:3'. By default one bet of each of the six games.",
 )
-@click.option("--stake", default="10", help="In ZBC, for bets that give none; `max` stakes all that the pool takes.")
-@click.option("--traffic", "bets_per_block", type=float, default=1.0, help="The mean number of bets a block.")
-@click.option("--blocks", type=int, default=11_520, help="The length of each trial; 5,760 is a day.")
+@click.option("--stake", help="In ZBC, for bets that give none; `max` stakes all that the pool takes. By default 10.")
+@click.option("--traffic", type=options.FiniteFloat(0), help="The mean number of bets a block; by default 1.")
+@click.option("--blocks", type=int, help="The length of each trial; by default 11,520, which is two days.")
 @click.option("--trials", type=int, default=100)
 @click.option(
     "--ruin-level", type=float, default=0.0, help="Ruin is the pool less its debts at this share of its start."
 )
 @options.loss_limit_option
 @click.option("--seed", type=int, default=0)
+@ledger_or_api_options(required=False)
+@options.token_option
+@click.option("--deposit", help="With --db or --api: a top-up to try, in ZBC. Nothing is moved.")
 @reporting
 def risk(
-    pool: str, cap: int, envelope: str, window: int, loss_limit: int, mix: tuple[str, ...], stake: str, **run: Any
+    node: Node | None, token: int, deposit: str | None, mix: tuple[str, ...], stake: str | None, **run: Any
 ) -> Report:
-    """Simulate a pool: its drawdown, its chance of ruin, and how much and how long winners are owed."""
-    from zbc_apps.analysis.risk import Scenario, read_mix  # NumPy is slow to load
+    """Simulate a pool: its drawdown, its chance of ruin, and how much and how long winners are owed.
 
-    rules = Rules(cap_basis_points=cap, envelope=envelope, envelope_window=window, loss_limit_basis_points=loss_limit)
-    return _risk_report(Scenario(pool=parse_amount(pool), rules=rules, mix=read_mix(mix, stake), **run))
+    With --db or --api it starts from the real pool, with its debts and rules. The bets and their pace are then the
+    latest ones by default.
+    """
+    from zbc_apps.analysis.risk import DEFAULT_BLOCKS, Scenario, assess_risk, read_mix, read_stake  # NumPy loads slowly
 
-
-def _risk_report(scenario: "Scenario") -> Report:
-    from zbc_apps.analysis.risk import CEILING, assess_risk
-
+    pool, cap, envelope, window, limit = map(run.pop, _OF_THE_LEDGER)
+    amount = None if stake is None else read_stake(stake, token)
+    if node is not None:
+        if ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, _OF_THE_LEDGER):
+            raise InputError("a ledger gives its own pool and rules; to try a larger pool, give --deposit")
+        top_up = parse_amount("0" if deposit is None else deposit, token)
+        answer = node.ask(RiskQuery(token=token, deposit=top_up, bets=";".join(mix), stake=amount, **run))
+        return Report(answer, _risk_lines(answer, token))
+    if deposit is not None or token != ZBC:
+        raise InputError("--deposit and --token go with --db or --api")
+    traffic, blocks = run.pop("traffic"), run.pop("blocks")
+    scenario = Scenario(
+        pool=parse_amount(pool),
+        rules=Rules(cap_basis_points=cap, envelope=envelope, envelope_window=window, loss_limit_basis_points=limit),
+        mix=read_mix(mix, 10 * COIN if amount is None else amount),
+        bets_per_block=1 if traffic is None else traffic,
+        blocks=DEFAULT_BLOCKS if blocks is None else blocks,
+        **run,
+    )
     with progress("Simulating", scenario.blocks) as advance:
-        figures = assess_risk(scenario, lambda: advance(1))
-    rows = [("", "Mean", "95% interval")]
-    for key, (label, form, unit) in _FIGURES.items():
-        mean, low, high = (form.format(figures[key][part] / unit) for part in ("mean", "low", "high"))
-        rows.append((label, mean, f"{low} to {high}"))
-    rules = scenario.rules
-    limit = f"a loss limit of {rules.loss_limit_basis_points / 100:g}%, " if rules.loss_limit_basis_points else ""
-    lines = [
-        f"{scenario.trials:,} trials of {scenario.blocks:,} blocks: a pool of {format_amount(scenario.pool)}, "
-        f"a cap of {rules.cap_basis_points / 100:g}%, {limit}the {rules.envelope} envelope, "
-        f"{scenario.bets_per_block:g} bets a block.",
-        "",
-        *table(rows, "<>>"),
-        "",
-        f"One trial in 20 draws down {figures['drawdown']['p95']:.2%} or more. "
-        "Wins still owed at the end count as waiting until then.",
-    ]
-    if near := figures["trials_near_the_ceiling"]:
-        lines.append(
-            f"In {near:,} trials the pool came near {format_amount(CEILING)}, past which no stake is simulated."
+        answer = assess_risk(scenario, lambda: advance(1))
+    return Report(answer, _risk_lines(answer, token))
+
+
+def _risk_lines(answer: Json, token: int) -> Iterator[str]:
+    def money(amount: int | str) -> str:
+        return format_amount(int(amount), token)
+
+    def cells(figure: Json, form: str) -> list[str]:
+        mean, low, high = (
+            form.format(figure[part]) if form else money(round(round(figure[part]), -6 if token == ZBC else 0))
+            for part in ("mean", "low", "high")
         )
-    return Report({"trials": scenario.trials, "blocks": scenario.blocks, "seed": scenario.seed} | figures, lines)
+        return [mean, f"{low} to {high}"]
+
+    limit = f"a loss limit of {points / 100:g}%, " if (points := answer["loss_limit_basis_points"]) else ""
+    yield (
+        f"{answer['trials']:,} trials of {answer['blocks']:,} blocks: a pool of {money(answer['pool'])}, "
+        f"a cap of {answer['cap_basis_points'] / 100:g}%, {limit}the {answer['envelope']} envelope, "
+        f"{round(answer['bets_per_block'], 4):g} bets a block."
+    )
+    runs = {"Mean": answer}
+    if "height" in answer:
+        owing = f"owing {money(answer['owed'])}"
+        yield f"They start after block {answer['height']}, {owing}, with the {answer['mix']} mix of bets."
+        if before := answer["without_deposit"]:
+            runs = {"With no deposit": before, f"With {money(answer['deposit'])}": answer}
+    rows = [["", *(text for name in runs for text in (name, "95% interval"))]]
+    for key, (label, form) in _FIGURES.items():
+        rows.append([label, *(text for figures in runs.values() for text in cells(figures[key], form))])
+    yield from ("", *table(rows, "<" + ">>" * len(runs)), "")
+    yield (
+        f"One trial in 20 draws down {answer['drawdown']['p95']:.2%} or more. "
+        "Wins still owed at the end count as waiting until then."
+    )
+    if note := answer.get("note"):
+        yield note
+    if near := answer["trials_near_the_ceiling"]:
+        yield f"In {near:,} trials the pool came near the ceiling, past which no stake is simulated."
+    if needs := [(each["bet"], money(each["stake"]), money(each["pool"])) for each in answer["pool_needed"]]:
+        yield from ("", *table([("Bet", "Stake", "Needs a pool of"), *needs], "<>>"))

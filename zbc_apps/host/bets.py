@@ -11,7 +11,7 @@ from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.dates import format_time
 from zbc_apps.wire.integers import MAX, check_integer
 
-ArgumentKind = Literal["integer", "flag", "text", "word", "hash", "id", "address", "first-day", "last-day"]
+ArgumentKind = Literal["integer", "number", "flag", "text", "word", "hash", "id", "address", "first-day", "last-day"]
 
 
 class Status(StrEnum):
@@ -90,6 +90,7 @@ class BetFilter:
     """A choice of bets. Ranges include both ends, and refer to the block that placed the bet."""
 
     account: bytes | None = argument("address", "Only this bettor's.", default=None)
+    producer: bytes | None = argument("address", "Only those drawn by this owner's node.", default=None)
     game: str | None = argument("text", "Only this game's, such as dice.", default=None)
     token: int | None = argument("integer", "Only this token's; 0 is ZBC.", default=None)
     status: str | None = argument("word", f"One of {', '.join(Status)}.", default=None)
@@ -99,8 +100,9 @@ class BetFilter:
     until: int | None = argument("last-day", "The last day, which is included.", default=None)
 
     def __post_init__(self) -> None:
-        if self.account is not None:
-            check_account("account", self.account)
+        for name in ("account", "producer"):
+            if (account := getattr(self, name)) is not None:
+                check_account(name, account)
         if self.game is not None:
             object.__setattr__(self, "game", _game_named(self.game))
         if self.status is not None:
@@ -114,6 +116,7 @@ class BetFilter:
     def admits(self, bet: Bet) -> bool:
         return (
             self.account in (None, bet.account)
+            and self.producer in (None, bet.producer)
             and self.game in (None, bet.game)
             and self.token in (None, bet.token)
             and (self.status is None or self.status == bet.status)

@@ -11,7 +11,7 @@ from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.host.history import History, PoolPoint
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import Change
-from zbc_apps.ledger.records import AccountTotals, Flows, TicketTotals
+from zbc_apps.ledger.records import AccountTotals, Flows, TicketTotals, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer
@@ -161,6 +161,10 @@ class Books:
             game, _, params = key[len(schema.TICKET_TOTALS.key(0)) :].partition(b"\0")
             if ticket := read_ticket(game.decode(), params):
                 yield key_integer(key, 1), ticket, totals
+
+    def window(self, token: int) -> dict[int, WindowShare]:
+        """What each block in the envelope's window counts for, by height."""
+        return {key_integer(key): shares[token] for key, shares in self._state.scan(schema.WINDOW) if token in shares}
 
     def trend(self, token: int) -> tuple[list[PoolPoint], int]:
         """Oldest first: the pool at each day's end, and after each block from the height that is given with it."""
