@@ -1,6 +1,7 @@
 """What the explorer's pages say, read without a browser."""
 
 import html
+import io
 import json
 import re
 import shutil
@@ -10,7 +11,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from tests.chain.test_receipts import changed, names, one_digit_changes
-from tests.kit import ALICE, BOB, FEE, RIVAL, Chain, app_id, bet, genesis
+from tests.kit import ALICE, BOB, EXTRA_GAMES, FEE, NOW, RIVAL, Chain, app_id, bet, genesis
 from tests.node.devnet import in_process, paused
 from zbc_apps import ZBC, Module
 from zbc_apps.host.bets import BetFilter
@@ -53,6 +54,12 @@ def test_a_repeated_faucet_post_pays_once(tmp_path):
         for _ in range(2):
             text_of(node, "/faucet", {"address": format_address(BOB.account), "stamp": stamp}, 303)
         assert "zbc_apps_mempool_size 1.0" in node.request("GET", "/metrics")[1]
+        node.node.produce_block()
+        text_of(node, "/faucet", {"address": format_address(BOB.account), "stamp": stamp}, 303)
+        assert "zbc_apps_mempool_size 0.0" in node.request("GET", "/metrics")[1]
+        assert re.search(
+            "transfers Block 1: .* ZBC from ZBC_", text_of(node, f"/accounts/{format_address(BOB.account)}")
+        )
 
 
 def test_a_refused_stake_is_explained_in_zbc_and_the_form_is_kept(tmp_path):
@@ -191,3 +198,60 @@ def test_the_verify_page_says_what_confirmed_a_receipt_and_when_nothing_did(busy
             assert ("Not confirmed" in page, "agrees" in page) == (True, False)
             page = text_of(node, "/verify", form | {"seed": receipt["draw"]["seed"]})
             assert ("agrees with the seed that you gave" in page, "with this node's ledger" in page) == (True, False)
+
+
+def test_a_pruned_ledger_shows_a_debt_older_than_its_history_and_says_what_it_covers(tmp_path):
+    chain = Chain(genesis(envelope="net", rollback_depth=1))
+    chain.add(win := chain.lucky("dice lucky 7"))
+    chain.idle(8)
+    digest = chain.module.read().export_snapshot(stream := io.BytesIO(), state_only=True).digest
+    Module.import_snapshot(tmp_path, io.BytesIO(stream.getvalue()), digest)
+    owed = format_amount(chain.bet(win).owed)
+    with Module(tmp_path) as module, in_process(Node(module)) as node:
+        assert f"Still owed {owed}" in text_of(node, f"/accounts/{format_address(ALICE.account)}")
+        assert f"owed {owed}" in text_of(node, "/?status=owed")
+        for path in ("/", "/house", "/producers", "/odds", f"/bets/{app_id(win)}"):
+            page = text_of(node, path)
+            assert ("It holds the blocks from 10 on" in page, "Chain file" in page) == (True, False)
+        assert "2023-11-14 is left out" in text_of(node, "/house")
+
+
+def test_a_finding_leads_to_its_bets(tmp_path):
+    chain = Chain(genesis(envelope="none"), tmp_path)
+    for _ in range(12):
+        chain.add(chain.lucky("dice lucky 7"), bet(signer=BOB, nonce=chain.module.tip.height))
+    chain.idle()
+    chain.add(bet("slots"))
+    chain.idle(producer=RIVAL)
+    with chain.module, in_process(Node(chain.module)) as node:
+        links = re.findall(r'href="(.*?)#bets">See the 12 bets', node.request("GET", "/producers")[1])
+        page = text_of(node, html.unescape(next(link for link in links if "&" in link)))
+        assert [page.count(name) for name in ("dice lucky 7", "coin heads", "slots pa", "slots lo")] == [12, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("stake", "status"), [("1,408.16326531", 303), ("1,000.00 ZBC", 303), ("1,5", 400), ("1,500", 400)]
+)
+def test_a_stake_may_be_typed_as_a_page_prints_it(tmp_path, stake, status):
+    with paused(tmp_path) as node:
+        text_of(node, "/place", {"account": "0", "bet": "coin heads", "stake": stake}, status)
+
+
+def test_the_faucet_refuses_what_could_be_a_key_and_does_not_show_it(tmp_path):
+    with paused(tmp_path) as node:
+        status, page = node.request("POST", "/faucet", urlencode({"address": "5a" * 32}))
+        assert (status, "could be a private key" in page, "5a5a" in page) == (400, True, False)
+
+
+def test_a_loss_limit_says_when_its_period_ends_and_a_play_what_it_paid(tmp_path):
+    chain = Chain(genesis(loss_limit_basis_points=9000, envelope_window=100, extra_games=EXTRA_GAMES), tmp_path)
+    chain.add(plinko := bet("plinko 8 low"), cards := bet("andar-bahar bahar"))
+    for minutes in (1, 2):
+        chain.add(time=NOW + 60 * minutes)
+    with chain.module, in_process(Node(chain.module)) as node:
+        assert "Period ends with block 99 about 2023-11-14 23:51 UTC" in text_of(node, "/")
+        paid = f"at {chain.bet(plinko).winnings / COIN:g}\N{MULTIPLICATION SIGN}"
+        assert paid in text_of(node, f"/bets/{app_id(plinko)}")
+        page = text_of(node, f"/bets/{app_id(cards)}")
+        assert re.search(r"card (\d+) .* wins at card \1.*block 3, at 2023-11-14 22:15:20 UTC", page)
+        assert 'value="nothing"' in node.request("GET", "/search?q=nothing")[1]

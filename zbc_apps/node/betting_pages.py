@@ -1,5 +1,6 @@
 """The explorer's pages for the odds, for placing a bet, and for the faucet."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from functools import cache
@@ -13,9 +14,11 @@ from zbc_apps.chain.signing import sign_bet
 from zbc_apps.errors import AppsError, InputError, NotFound
 from zbc_apps.node.devnet import FAUCET_AMOUNT, TEST_ACCOUNTS, Devnet
 from zbc_apps.node.inputs import Form, TheDevnet, TheNode, read_address, read_integer
+from zbc_apps.node.pages import period_end
 from zbc_apps.node.rendering import redirect, render
 from zbc_apps.node.view import Node
 from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
+from zbc_apps.wire.text import tidy
 
 _MOST_ROWS = 100
 _MOST_POOLS_OFFERED = 20
@@ -65,7 +68,7 @@ def place(request: Request, node: TheDevnet, form: Form) -> Response:
             raise InputError("choose one of the test accounts")
         token, (timestamp, nonce) = read_integer(form.get("token", "0"), "token"), _read_stamp(node, form)
         plays = read_integer(form.get("plays", "1"), "plays")
-        stake = parse_amount(form.get("stake", ""), token)
+        stake = _read_stake(form.get("stake", ""), token)
         if stake < plays <= 100:
             raise InputError(f"the stake must be at least {format_amount(plays, token)}")
         transaction = sign_bet(
@@ -85,12 +88,20 @@ def place(request: Request, node: TheDevnet, form: Form) -> Response:
     return redirect(request, f"/bets/{transaction_hash.hex()}")
 
 
+def _read_stake(text: str, token: int) -> int:
+    """Also as a page prints it. In ZBC, `1,500` alone stays refused, as its comma may be a decimal one."""
+    is_grouped = re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?[a-zA-Z ]*", text.strip())
+    is_certain = token != ZBC or "." in text or text.count(",") > 1
+    return parse_amount(text.replace(",", "") if is_grouped and is_certain else text, token)
+
+
 def _place_page(request: Request, node: Devnet, form: Mapping[str, str], error: str | None) -> Response:
     """Three steps on one page: a game, one of its choices, and then the stake."""
     games = {game: _bet_names()[game] for game in node.rules.games.values()}
     game, offer = form.get("game") if form.get("game") in games else None, None
+    choice = form.get("other") if form.get("choice") == "other" else form.get("choice")
     try:
-        if bet := form.get("bet") or (games[game][0] if game and len(games[game]) == 1 else None):
+        if bet := choice or form.get("bet") or (games[game][0] if game and len(games[game]) == 1 else None):
             offer = _offer(node, bet)
             game = _game_of(node, offer["odds"]["bet"])
     except InputError as refusal:
@@ -115,6 +126,7 @@ def _offer(node: Node, bet: str) -> dict[str, Any]:
     return {
         "odds": bet_odds(bet),
         "quotes": [reader.quote(bet, token=token) for token in tokens],
+        "period_end": period_end(node, reader),
         "accounts": [(signer.account, node.balances(signer.account)) for signer in TEST_ACCOUNTS],
     }
 
@@ -127,11 +139,23 @@ def faucet_form(request: Request, node: TheDevnet) -> Response:
 @devnet_router.post("/faucet")
 def faucet(request: Request, node: TheDevnet, form: Form) -> Response:
     try:
-        transfer = node.faucet_transfer(read_address(form.get("address", "")), *_read_stamp(node, form))
+        transfer = node.faucet_transfer(read_recipient(form.get("address", "")), *_read_stamp(node, form))
         transaction_hash, _ = node.submit(transfer)
     except AppsError as error:
-        return _faucet_page(request, node, form, f"Not sent: {error}")
+        return _faucet_page(
+            request, node, {} if _could_be_a_key(form.get("address", "")) else form, f"Not sent: {error}"
+        )
     return redirect(request, f"/bets/{transaction_hash.hex()}")
+
+
+def read_recipient(text: str) -> bytes:
+    if _could_be_a_key(text):
+        raise InputError("64 hex digits could be a private key, which must stay secret. Give the address instead")
+    return read_address(text)
+
+
+def _could_be_a_key(text: str) -> bool:
+    return bool(re.fullmatch(r"(?i)'?(0x)?[0-9a-f]{64}", tidy(text)))
 
 
 def _faucet_page(request: Request, node: Devnet, form: Mapping[str, str], error: str | None) -> Response:

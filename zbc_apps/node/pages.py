@@ -1,5 +1,6 @@
 """The explorer's pages for what the ledger holds. Their totals come from the books, and never the history."""
 
+import heapq
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from zbc_apps.analysis.queries import Source, StatementQuery
 from zbc_apps.analysis.stats import stats_by_game
 from zbc_apps.chain.verify import Verified, verify_receipt
+from zbc_apps.consensus.loss_limit import period_start
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.games.tickets import read_ticket
@@ -22,15 +24,17 @@ from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference
 from zbc_apps.node.mempool import Dropped, Waiting
 from zbc_apps.node.producers import Watch
 from zbc_apps.node.rendering import Series, redirect, render, series
-from zbc_apps.node.transfers import read_transfer
+from zbc_apps.node.transfers import Transfer, read_transfer
 from zbc_apps.node.view import FullNode, Node
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC, format_amount
+from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.transaction import parse_head
 
 _PAGE_SIZE = 25
 _MOST_CHARTS = 6
+_BLOCKS_FOR_A_PACE = 100
 _PERIODS_PER_PAGE = 31
 _MOST_PRODUCERS = 200
 
@@ -40,20 +44,25 @@ router = APIRouter()
 class _BetList:
     """A list of bets, as the address bar filters and pages it."""
 
-    def __init__(self, status: str = "", game: str = "", token: str = "", cursor: str = "", after: str = "") -> None:
-        wanted_token = read_integer(token, "token") if token else None
-        self.filter = BetFilter(status=status or None, game=game or None, token=wanted_token)
-        self._cursors = cursor or None, after or None
+    def __init__(self, request: Request) -> None:
+        given = {key: value for key, value in request.query_params.items() if value}
+        self._typed = {key: given.get(key) for key in ("account", "producer")}
+        account, producer = (None if text is None else read_address(text) for text in self._typed.values())
+        token = read_integer(given["token"], "token") if "token" in given else None
+        self.filter = BetFilter(
+            status=given.get("status"), game=given.get("game"), token=token, account=account, producer=producer
+        )
+        self._cursors = given.get("cursor"), given.get("after")
 
     def values(self, node: Node, reader: Reader, account: bytes | None = None) -> dict[str, Any]:
-        wanted = replace(self.filter, account=account)
+        wanted = replace(self.filter, account=account or self.filter.account)
         return {
             "page": paging.page_of(reader, wanted, _PAGE_SIZE, *self._cursors),
-            "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token},
+            "wanted": self.filter,
+            "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token, **self._typed},
             "paging": paging,
             "games": list(dict.fromkeys(node.rules.games.values())),
             "tokens": reader.books.tokens(),
-            "pruned_below": reader.first_height if reader.is_pruned else None,
         }
 
 
@@ -71,9 +80,22 @@ def home(request: Request, node: TheNode, bets: BetList) -> Response:
         tip=reader.tip,
         trusted=reader.trusted_heights(),
         cards=[(pool, *_charts(reader, pool.token)) for pool in pools[:_MOST_CHARTS]],
+        period_end=period_end(node, reader),
         others=pools[_MOST_CHARTS:],
         **bets.values(node, reader),
     )
+
+
+def period_end(node: Node, reader: Reader) -> tuple[int, int | None]:
+    """The last block of the loss limit's period, and its likely time, at the pace of the latest blocks."""
+    genesis, tip = node.module.genesis, reader.tip
+    window, period = genesis.rules.envelope_window, period_start(genesis, tip.height + 1)
+    starts = (period - period % window + window, *(each.height for each in genesis.upgrades if each.height > period))
+    last = min(height for height in starts if period_start(genesis, height) == height) - 1
+    if (earlier := max(reader.first_height + 1, tip.height - _BLOCKS_FOR_A_PACE)) >= tip.height:
+        return last, None
+    seconds = tip.timestamp - reader.tip_at(earlier).timestamp
+    return last, tip.timestamp + (last - tip.height) * seconds // (tip.height - earlier)
 
 
 def _charts(reader: Reader, token: int) -> tuple[dict[str, Series], int]:
@@ -150,13 +172,19 @@ def account_page(request: Request, node: TheNode, address: str, bets: BetList) -
         is_known=bool(standings) or _is_known(node, reader, account),
         balances=balances and dict(sorted(balances.items(), key=lambda each: each[0] != ZBC)),
         standings=standings,
-        **_coverage(reader, reader.books.first_height),
+        transfers=_transfers(node, account),
+        first=reader.books.first_height,
+        tip=reader.tip,
         **bets.values(node, reader, account),
     )
 
 
-def _coverage(reader: Reader, first: int) -> dict[str, Any]:
-    return {"first": first, "tip": reader.tip, "is_pruned": reader.is_pruned}
+def _transfers(node: Node, account: bytes) -> list[tuple[str, int, Transfer]]:
+    """The latest, each with its hash and height."""
+    mined = (each for each in (node.bank.transfers() if node.bank else ()) if account in each.transaction)
+    latest = heapq.nlargest(_PAGE_SIZE, mined, key=lambda each: (each.height, each.position))
+    read = ((sha3(data).hex(), height, read_transfer(parse_head(data)[0])) for data, height, _ in latest)
+    return [each for each in read if account in (each[2].sender, each[2].recipient)]
 
 
 def _is_known(node: Node, reader: Reader, account: bytes) -> bool:
@@ -172,7 +200,8 @@ def house_page(request: Request, node: TheNode, token: str = "", by: str = "day"
     return render(
         request,
         "house",
-        **_coverage(reader, reader.books.first_height),
+        first=reader.books.first_height,
+        tip=reader.tip,
         tokens=tokens,
         token=shown,
         totals=[row for row in by_game["totals"] if row["token"] == str(shown)],
@@ -191,7 +220,7 @@ def producers_page(request: Request, node: TheNode) -> Response:
     watch.catch_up()
     last, report = watch.report or (watch.height, None)
     return render(
-        request, "producers", **_coverage(reader, watch.first_height), last=last, report=report, most=_MOST_PRODUCERS
+        request, "producers", first=watch.first_height, tip=reader.tip, last=last, report=report, most=_MOST_PRODUCERS
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -10,9 +11,11 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from zbc_apps.errors import AppsError
 from zbc_apps.host.receipts import format_wait
 from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.view import FullNode
+from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.address import format_address
 from zbc_apps.wire.amounts import ZBC, format_amount, format_token
 from zbc_apps.wire.dates import format_time
@@ -70,6 +73,11 @@ def _multiple(fraction: str | Fraction) -> str:
     return (f"{value:,.2f}".rstrip("0").rstrip(".") if value >= 1 else f"{value:.3g}") + "\N{MULTIPLICATION SIGN}"
 
 
+def _multiplier(bet: str, word: str) -> str:
+    """What one play paid for each unit staked, before any rounding."""
+    return _multiple(Fraction(parse_ticket(bet).wager.winnings(100, [int(word)]), 100))
+
+
 def _signed(amount: int | str, token: int | str = ZBC) -> str:
     sign = "+" if int(amount) > 0 else "\N{MINUS SIGN}" if int(amount) else ""
     return sign + format_amount(abs(int(amount)), int(token))
@@ -82,7 +90,9 @@ def _address(account: bytes | str) -> str:
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("zbc_apps.node"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
-_templates.globals.update(WHEEL=WHEEL, PIPS=PIPS, crash_curve=crash_curve, caption=caption, wait=format_wait)
+_templates.globals.update(
+    WHEEL=WHEEL, PIPS=PIPS, crash_curve=crash_curve, caption=caption, wait=format_wait, multiplier=_multiplier
+)
 _templates.filters.update(
     money=lambda amount, token=ZBC: format_amount(int(amount), int(token)),
     signed=_signed,
@@ -103,7 +113,11 @@ def render(request: Request, template: str, status: int = 200, **values: object)
     node, root = request.app.state.node, request.scope["explorer_root"]
     is_devnet = isinstance(node, Devnet)
     shared = {"root": root, "read_only": not is_devnet, "has_faucet": is_devnet and node.bank}
-    shared |= {"takes_transactions": isinstance(node, FullNode)}
+    shared |= {"takes_transactions": isinstance(node, FullNode), "searched": request.query_params.get("q", "")}
+    shared |= {"pruned_below": None}
+    with suppress(AppsError):  # an error's page must not need the ledger
+        reader = node.module.read()
+        shared["pruned_below"] = reader.first_height if reader.is_pruned else None
     page = _templates.get_template(f"{template}.html").render(shared | values)
     # A form that came back from the cache would repeat its last bet instead of placing a new one.
     return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "no-store"})
