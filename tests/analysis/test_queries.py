@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.kit import BOB, POOL, Chain, bet, genesis
+from tests.kit import BOB, HOUSE, POOL, Chain, bet, genesis
 from tests.node.devnet import serving
 from zbc_apps import InputError, Module, NotFound
 from zbc_apps.analysis.queries import QUERIES, BetsQuery, Source, StatsQuery, answer
@@ -37,6 +37,7 @@ def chain(tmp_path_factory):
 
 FILTERS = {
     "account": (format_address(BOB.account), lambda row: row["account"] == BOB.account.hex()),
+    "producer": (format_address(HOUSE.owner), lambda row: row["producer"] == HOUSE.owner.hex()),
     "game": (" Coin", lambda row: row["game"] == "coin"),
     "token": (5, lambda row: row["token"] == "5"),
     "status": ("Lost", lambda row: row["status"] == "lost"),

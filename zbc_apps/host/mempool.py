@@ -57,6 +57,7 @@ class CheckState:
     def __init__(self, writer: Writer, inspector: Inspector) -> None:
         self._writer, self._inspector = writer, inspector
         self._standing: object = None
+        self._generation: int | None = None
 
     def admit(self, transaction: bytes, now: int) -> Admitted:
         """As `Module.check`, after the bets so far. A refused one counts for nothing."""
@@ -72,9 +73,12 @@ class CheckState:
 
     def _next_block(self) -> Context:
         with self._writer.lock:
-            change = self._writer.stage()
-            if (standing := change.standing()) != self._standing:
-                self._standing, self._context = standing, _next_block(self._writer, change)
+            generation = self._writer.ledger.store.generation()
+            if generation is None or generation != self._generation:  # staging costs more than the check itself
+                change = self._writer.stage()
+                if (standing := change.standing()) != self._standing:
+                    self._standing, self._context = standing, _next_block(self._writer, change)
+                self._generation = generation
             return self._context
 
 

@@ -53,6 +53,8 @@ class LevelWriter:
         """By a ledger's prefix, its latest step that went into a host's batch."""
         self.log_is_in_doubt = directory is None
         """Whether a write of the host's own may have failed unseen. LevelDB would lose all after it in that log."""
+        self.generation = None if directory is None else 0
+        """Each write raises it. It is None if the host opened the LevelDB, and so may write unseen."""
         self._directory = directory
         self._gates = WeakSet[Gate]()
         self.gate = self.new_gate()
@@ -93,6 +95,8 @@ class LevelWriter:
 
         with self.lock:
             self.check_writable(gate)
+            if self.generation is not None:
+                self.generation += 1
             try:
                 gate.call(write_and_acknowledge)
             except (StorageError, OSError) as error:

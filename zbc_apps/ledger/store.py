@@ -49,6 +49,9 @@ class Store(Protocol):
 
     def view(self) -> View: ...
 
+    def generation(self) -> int | None:
+        """While it stays the same, nothing has been written. None if that cannot be told without reading."""
+
     def is_empty(self) -> bool: ...
 
     def prepare(self, changes: Changes) -> Callable[[], None]:
@@ -72,6 +75,10 @@ class LevelStore:
 
     def view(self) -> View:
         return self._database.view(self._gate, self._prefix)
+
+    def generation(self) -> int | None:
+        self._gate.check_open()
+        return self._database.generation
 
     def is_empty(self) -> bool:
         return not any(self.view().scan(b"", ABOVE_ALL_KEYS if self._prefix else HOSTS_KEYS))
@@ -100,6 +107,9 @@ class MemoryStore:
 
     def view(self) -> View:
         return self._view
+
+    def generation(self) -> int | None:
+        return None
 
     def is_empty(self) -> bool:
         return not any(scan_all(self._view))
