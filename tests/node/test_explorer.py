@@ -191,7 +191,7 @@ def test_every_page_of_a_busy_ledger_fits_a_phone(page, ask, indebted):
 
 def test_what_is_typed_outlives_a_change_of_choice_and_a_refusal_is_in_view(page):
     choose(page, "crash 2.00")
-    page.get_by_label("Stake").fill("9999999")
+    page.get_by_label("Stake, in").fill("9999999")
     page.get_by_label("Plays").fill("3")
     page.get_by_label("Play as").select_option("1")
     page.get_by_text("Change the choice").click()
@@ -200,7 +200,7 @@ def test_what_is_typed_outlives_a_change_of_choice_and_a_refusal_is_in_view(page
     page.get_by_label("Or any other").select_option("crash 4.56")
     page.get_by_role("button", name="Choose").click()
     expect(page.locator("#stake h2")).to_have_text("Crash 4.56")
-    for label, value in (("Stake", "9999999"), ("Plays", "3"), ("Play as", "1")):
+    for label, value in (("Stake, in", "9999999"), ("Plays", "3"), ("Play as", "1")):
         expect(page.get_by_label(label)).to_have_value(value)
     page.get_by_role("button", name="Place the bet").click()
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)

@@ -15,7 +15,7 @@ from tests.kit import ALICE, BOB, EXTRA_GAMES, FEE, NOW, RIVAL, Chain, app_id, b
 from tests.node.devnet import in_process, paused
 from zbc_apps import ZBC, Module
 from zbc_apps.host.bets import BetFilter
-from zbc_apps.node import paging
+from zbc_apps.node import query_routes
 from zbc_apps.node.rendering import caption
 from zbc_apps.node.view import Node
 from zbc_apps.tools import format_address, format_amount
@@ -127,17 +127,17 @@ def test_a_chart_covers_the_whole_chain_with_its_real_low(busy, indebted):
 @pytest.mark.parametrize("query", ["", "status=owed", "status=lost&game=dice", "token=-7340032001", "status=pending"])
 @pytest.mark.parametrize("most", [3, 5000])
 def test_lists_filter_and_page_both_ways(indebted, monkeypatch, query, most):
-    monkeypatch.setattr(paging, "MOST_BETS_SCANNED", most)
-    monkeypatch.setattr(paging, "_MOST_DEBTS_SORTED", most)
+    monkeypatch.setattr(query_routes, "MOST_BETS_SCANNED", most)
+    monkeypatch.setattr(query_routes, "_MOST_DEBTS_SORTED", most)
     given = {key: int(value) if key == "token" else value for key, value in re.findall(r"(\w+)=([^&]+)", query)}
     with Module(indebted.parent / "db") as module:
         reader, wanted = module.read(), BetFilter(**given)
-        pages = [paging.page_of(reader, wanted, 7)]
+        pages = [query_routes.page_of(reader, wanted, 7)]
         while pages[-1].older:
-            pages.append(paging.page_of(reader, wanted, 7, before=pages[-1].older))
-        back = [paging.page_of(reader, wanted, 7, after=paging.OLDEST)]
+            pages.append(query_routes.page_of(reader, wanted, 7, before=pages[-1].older))
+        back = [query_routes.page_of(reader, wanted, 7, after=query_routes.OLDEST)]
         while back[0].newer:
-            back.insert(0, paging.page_of(reader, wanted, 7, after=back[0].newer))
+            back.insert(0, query_routes.page_of(reader, wanted, 7, after=back[0].newer))
         right = list(reader.bets(newest_first=True, **given))
         assert (
             [each for page in pages for each in page.bets]
@@ -146,8 +146,8 @@ def test_lists_filter_and_page_both_ways(indebted, monkeypatch, query, most):
             != []
         )
         if most > 3 and len(pages) > 1:
-            assert paging.page_of(reader, wanted, 7, after=pages[1].newer).bets == pages[0].bets
-            assert paging.page_of(reader, wanted, 7, before=back[-2].older).bets == back[-1].bets
+            assert query_routes.page_of(reader, wanted, 7, after=pages[1].newer).bets == pages[0].bets
+            assert query_routes.page_of(reader, wanted, 7, before=back[-2].older).bets == back[-1].bets
 
 
 def test_pasted_text_is_read_and_a_typo_is_named(busy):

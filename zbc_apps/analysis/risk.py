@@ -98,6 +98,8 @@ class Scenario:
         check_integer("blocks", self.blocks, 1)
         window = min(self.rules.envelope_window, self.blocks)
         check_integer("trials", self.trials, 2, min(_MOST_TRIALS, _MOST_WINDOW_CELLS // window))
+        if self.start and (len(self.start.open_bets) + len(self.start.debts) // 10) * self.trials > _MOST_BETS_AT_ONCE:
+            raise InputError(f"this pool has too many open bets and debts for {self.trials:,} trials; ask for fewer")
         check_integer("seed", self.seed, 0)
         if not 0 < self.bets_per_block * self.trials <= _MOST_BETS_AT_ONCE:
             raise InputError(f"bets a block, times trials, must be above 0 and at most {_MOST_BETS_AT_ONCE:,}")

@@ -23,7 +23,7 @@ from zbc_apps.wire.create_app import parse_create_app
 from zbc_apps.wire.dates import DAY
 from zbc_apps.wire.transaction import Head, parse_head
 
-COLUMNS = {EventKind.DEPOSIT: 0, EventKind.STAKE: 1, EventKind.PAID: 2, EventKind.DRAWN: 3}
+_COLUMNS = {EventKind.DEPOSIT: 0, EventKind.STAKE: 1, EventKind.PAID: 2, EventKind.DRAWN: 3}
 """Where each kind of event counts among the fields of `Flows`."""
 
 _Row = Sequence[Any]
@@ -102,7 +102,7 @@ class Totals:
                 winnings[app_id] = amount
         for token, by_kind in by_token.items():
             sums = self._days[token, timestamp // DAY]
-            for kind, column in COLUMNS.items():
+            for kind, column in _COLUMNS.items():
                 sums[column] += by_kind[kind]
         return winnings
 
@@ -110,12 +110,13 @@ class Totals:
         accounts, tickets = self._accounts, self._tickets
         for app_id, account, token, stake, game, params in due:
             if (won := winnings.get(app_id)) is not None:  # or else it was deferred
-                for sums in (accounts[account, token], tickets[token, game, params]):
+                by_account, by_ticket = accounts[account, token], tickets[token, game, params]
+                for sums in (by_account, by_ticket):
                     sums[0] += 1
                     sums[1] += stake
                     sums[2] += won
                 if params and params[-1]:
-                    sums[3] += stake % params[-1]
+                    by_ticket[3] += stake % params[-1]
 
     def _add_fees(self, fees: Iterable[tuple[bytes, int]]) -> None:
         for account, fee in fees:

@@ -18,7 +18,7 @@ from zbc_apps.games.tickets import read_ticket
 from zbc_apps.host.bets import Bet, BetFilter
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipts import Receipt, block_times
-from zbc_apps.node import paging
+from zbc_apps.node import query_routes
 from zbc_apps.node.devnet import TEST_ACCOUNTS
 from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_hex, read_integer
 from zbc_apps.node.mempool import Dropped, Waiting
@@ -57,10 +57,10 @@ class _BetList:
     def values(self, node: Node, reader: Reader, account: bytes | None = None) -> dict[str, Any]:
         wanted = replace(self.filter, account=account or self.filter.account)
         return {
-            "page": paging.page_of(reader, wanted, _PAGE_SIZE, *self._cursors),
+            "page": query_routes.page_of(reader, wanted, _PAGE_SIZE, *self._cursors),
             "wanted": self.filter,
             "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token, **self._typed},
-            "paging": paging,
+            "paging": query_routes,
             "games": list(dict.fromkeys(node.rules.games.values())),
             "tokens": reader.books.tokens(),
         }
