@@ -40,6 +40,19 @@ class Coverage(NamedTuple):
     """In words, such as `what was paid`."""
 
 
+class Settlements(NamedTuple):
+    """What a recording says of the bets, whichever form it has."""
+
+    winnings: dict[int, int]
+    """By app id, as is `paid`."""
+    paid: dict[int, int]
+    noops: set[int]
+    instalments: set[tuple[int, int, int]]
+    """The height, app id and amount of each `paid` event."""
+    heights: range
+    """Those that the events span."""
+
+
 class Recording:
     """Events, or `{app_id, payout}` records, in a file or a table. It is read once here, to find faults early."""
 
@@ -126,6 +139,21 @@ class Recording:
             tally[game][outcome] += differs
         return dict(sorted(tally.items()))
 
+    def settlements(self) -> Settlements:
+        found, heights = Settlements({}, {}, set(), set(), range(0)), set()
+        for place, record in self._records():
+            kind, app_id = record.get("event"), int(record.get("app_id", 0))
+            if kind:
+                heights.add(record["height"])
+            if kind == "noop" or "reason" in record:
+                found.noops.add(app_id)
+            elif kind == "paid":
+                found.instalments.add((record["height"], app_id, int(record["amount"])))
+            elif kind in ("drawn", None):
+                with located(place):
+                    _settle(found, app_id, {"payout": record["amount"]} if kind else record)
+        return found._replace(heights=range(min(heights, default=0), max(heights, default=-1) + 1))
+
     def _heights(self, start: int, heights: tuple[int, int] | None) -> tuple[int, int | None]:
         return heights or (min(start, start if self._first_height is None else self._first_height), None)
 
@@ -168,6 +196,20 @@ def _read_payout(fields: Fields) -> Json:
         raise InputError("a record needs an event, or an app_id with its payout")
     reason = {"reason": fields.get("reason", values.word)} if "reason" in fields else {}
     return {"app_id": fields.get("app_id", _decimal)} | payout | reason
+
+
+def _settle(found: Settlements, app_id: int, record: Json) -> None:
+    payout, winnings, paid, owed = (int(record[key]) if key in record else None for key in _PAYOUT_KEYS)
+    summed = None if paid is None or owed is None else paid + owed
+    if len(stated := {payout, winnings, summed, found.winnings.get(app_id)} - {None}) > 1:
+        raise InputError(f"bet {app_id} is given different winnings")
+    if (won := next(iter(stated), None)) is not None:
+        found.winnings[app_id] = won
+        paid = paid if owed is None else won - owed
+    if min(won or 0, paid or 0, owed or 0) < 0:
+        raise InputError(f"bet {app_id} is given a negative amount")
+    if paid is not None and found.paid.setdefault(app_id, paid) != paid:
+        raise InputError(f"bet {app_id} is given different payments")
 
 
 def _unstated(record: Json) -> list[str]:

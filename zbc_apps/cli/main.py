@@ -20,6 +20,7 @@ COMMANDS = {
     "replay": ("replay", "Apply a chain file to a ledger."),
     "generate": ("chains", "Write a signed devnet chain."),
     "import": ("chains", "Turn a node's tables into a chain file."),
+    "diagnose": ("diagnose", "Look for the rules that give a node's record."),
     "export": ("chains", "Write a ledger's blocks as a chain file."),
     "rollback": ("ledger", "Undo the blocks above a height."),
     "prune": ("ledger", "Drop a ledger's old history."),
