@@ -89,8 +89,11 @@ def compare(nodes: int, block_time: float, bets: list[bytes]) -> None:
     ours, theirs = map(median, zip(*pairs, strict=True))
     ratios = sorted(bet / entry for bet, entry in pairs)
     detail = f"{ours:,.0f} against {theirs:,.0f} a second; {ratios[0]:.2f} to {ratios[-1]:.2f}"
-    work = f"bets to kvstore, {nodes} validators, {block_time:g} s pause"
-    report(work, median(ratios), ">= 0.5" if nodes == 1 else ">= 0", f"{detail}; load {os.getloadavg()[0]:.1f}")
+    detail += f"; load average {os.getloadavg()[0]:.1f}"
+    if nodes == 1:
+        report(f"bets to kvstore, one validator, {block_time:g} s pause", median(ratios), ">= 0.5", detail)
+    else:
+        print(f"bets to kvstore, {nodes} validators: {median(ratios):.2f}; {detail}", flush=True)
 
 
 def signed_bets(count: int) -> list[bytes]:

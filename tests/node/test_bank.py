@@ -50,7 +50,7 @@ def test_a_devnet_of_the_first_release_carries_on_with_its_balances(ask, monkeyp
         balances = {address: node.get(f"accounts/{address}")["balance"] for address in expected["balances"]}
         assert balances == expected["balances"]
         assert node.get(f"transactions/{expected['waiting']}/status")["status"] == "mempool"
-        assert "Insufficient balance" in node.request("GET", f"/bets/{expected['dropped']}")[1]
+        assert "insufficient balance" in node.request("GET", f"/bets/{expected['dropped']}")[1]
     with paused(tmp_path) as node:
         reply = node.post(transaction_payload(transfer(node.genesis_hash, BOB, timestamp=node.now())))
         node.node.produce_block()

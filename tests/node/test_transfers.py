@@ -56,6 +56,12 @@ def test_the_faucet_funds_any_address(devnet):
     assert devnet.get(f"accounts/{address}")["balance"] == 1000 * COIN
 
 
+def test_the_faucet_refuses_what_could_be_a_private_key(devnet):
+    request = json.dumps({"address": "ab" * 32})
+    status, text = devnet.request("POST", "/api/v1/faucet", request, **{"Content-Type": "application/json"})
+    assert (status, "ab" * 32 in text) == (400, False)
+
+
 def test_the_faucet_names_a_missing_content_type(devnet):
     request = json.dumps({"address": format_address(BOB.account)})
     for headers in ({}, {"Content-Type": "application/x-www-form-urlencoded"}):

@@ -16,6 +16,7 @@ from zbc_apps.chain.payload import parse_payload, transaction_payload
 from zbc_apps.errors import ErrorCode, NotFound, Refused
 from zbc_apps.host.bets import Bet
 from zbc_apps.node.bank import MinedTransfer
+from zbc_apps.node.betting_pages import read_recipient
 from zbc_apps.node.devnet import FAUCET_AMOUNT
 from zbc_apps.node.guard import error_response
 from zbc_apps.node.inputs import (
@@ -83,7 +84,7 @@ class FaucetRequest(BaseModel):
 @router.post("/faucet", status_code=202)
 def use_faucet(node: TheDevnet, request: FaucetRequest) -> Json:
     """Send play money to an address, from a test account."""
-    return _submit(node, node.faucet_transfer(read_address(request.address), node.now())) | {"amount": FAUCET_AMOUNT}
+    return _submit(node, node.faucet_transfer(read_recipient(request.address), node.now())) | {"amount": FAUCET_AMOUNT}
 
 
 def _submit(node: FullNode, transaction: bytes) -> Json:
