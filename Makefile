@@ -63,7 +63,7 @@ kills: $(DEV_READY) ## Kill a replay at 200 random moments
 	KILLS=200 $(BIN)/pytest tests/chain/test_kills.py -k random_kills -s
 
 simulate: $(READY) ## Run nodes through crashes, failed writes and damaged files, for SEEDS (first and last)
-	$(BIN)/python -m simulator $(or $(SEEDS),1 1000)
+	$(BIN)/python -m tests.simulator $(or $(SEEDS),1 1000)
 
 fuzz: $(DEV_READY) ## Fuzz each parser for FUZZ_SECONDS
 	$(INSTALL) atheris
