@@ -114,6 +114,12 @@ def test_our_own_formula_agrees_and_a_known_one_is_explained(game):
         assert finding.formula.winnings(ticket, sample.stake, sample.seeds[2], sample.app_id) == sample.winnings
 
 
+@pytest.mark.parametrize("game", ["plinko", "andar-bahar", "aliquot"])
+def test_any_other_game_is_tried_as_it_stands(game):
+    assert found(game, sampled(game, count=40)) == ("agrees", [])
+    assert found(game, sampled(game, hashed, 40)) == ("unexplained", None)
+
+
 def test_an_unknown_formula_is_not_explained():
     assert {found(game, sampled(game, reword, 300))[0] for game, reword in UNKNOWN[1::4]} == {"unexplained"}
 
@@ -176,7 +182,7 @@ def test_other_rounding_is_explained(winnings, said, stake):
 
 def test_what_the_bets_cannot_show_is_said():
     unders = [each for each in sampled("dice", count=1000) if each.params == bytes(2)]
-    undecided = ["the selections that no bet used", "the place of the plays byte", "the rounding"]
+    undecided = ["the bytes of unused selections", "the place of the plays byte", "the rounding"]
     assert judge("dice", unders, DELAYS).undecided == undecided
 
 
@@ -198,12 +204,22 @@ def test_the_envelope_is_null_where_the_record_cannot_tell(node, diagnose):
     assert reply["not_compared"] == ["the envelopes, as the record does not say what was paid"]
 
 
-def test_a_record_may_lack_bets_and_name_others(node, diagnose):
+def test_a_record_may_lack_bets(node, diagnose):
     records = node(OTHERS, envelope="net")
-    write_lines(Path("payouts"), [*records[20:], {"app_id": 1, "payout": 0}])
+    write_lines(Path("payouts"), records[20:])
     reply = diagnose()
     assert (reply["envelope"], sum(row["bets"] for row in reply["games"])) == ("net", len(records) - 20)
-    assert reply["not_compared"] == ["1 recorded bet that this chain does not draw"]
+
+
+def test_a_record_that_goes_beyond_the_chain_shows_no_envelope(node, diagnose):
+    records = node(envelope="net")
+    write_lines(Path("chain"), read_lines("chain")[:-4])
+    reply = diagnose()
+    assert (reply["envelopes"], verdicts(reply)) == (None, {})
+    assert reply["not_compared"] == [
+        f"{len(records) - sum(row['bets'] for row in reply['games'])} recorded bets that this chain does not draw",
+        "the envelopes, as the record's payments rest on bets that this chain does not draw",
+    ]
 
 
 def test_a_longer_delay_goes_in_the_rules(node, diagnose):

@@ -103,11 +103,14 @@ def diagnose(
     found, gaps = Diagnosis(games, None, []), []
     if beyond := len(record.winnings) - compared:
         gaps.append(f"{beyond:,} recorded bet{'s' * (beyond > 1)} that this chain does not draw")
+    delay = found.delay or own
     try:
+        if not all(app_id in bets and delay in bets[app_id].draws for app_id in record.winnings):
+            raise _UnknownError("the record's payments rest on bets that this chain does not draw")
         if not (record.paid or record.instalments):
             raise _UnknownError("the record does not say what was paid")
         with progress("Trying envelopes", len(ENVELOPES) * len(chain)) as advance:
-            payer = _Payer(chain, bets.values(), record, games, found.delay or own, advance)
+            payer = _Payer(chain, bets.values(), record, games, delay, advance)
             trials = {name: replace(genesis, rules=replace(genesis.rules, envelope=name)) for name in ENVELOPES}
             found = found._replace(envelopes=[name for name, trial in trials.items() if payer.fits(trial)])
     except _UnknownError as cause:

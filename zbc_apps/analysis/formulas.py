@@ -226,7 +226,7 @@ def _exact_fit(readings: list[Formula], row: NDArray[Any], bets: Sequence[tuple[
         if not roundings or (not family and ticket.winnings(stake, seeds[formula.delay], app_id) != winnings):
             return None
     choices: dict[str, set[Any]] = {
-        "the selections that no bet used": {reading.numbering for reading in readings},
+        "the bytes of unused selections": {reading.numbering for reading in readings},
         "the place of the plays byte": {reading.plays_first for reading in readings},
         "the rounding": set(roundings),
     }

@@ -44,9 +44,7 @@ def diagnose(chain: str, expect: str, plugin: str | None, no_limits: bool, force
     }
     cells = [(row["game"], f"{row['bets']:,}", row["verdict"], _detail(row)) for row in rows]
     lines = [*table([("Game", "Bets", "Verdict", ""), *cells], "<><<"), "", _envelope_line(found.envelopes)]
-    lines += [
-        f"In {row['game']}, these bets do not show {' or '.join(row['undecided'])}." for row in rows if row["undecided"]
-    ]
+    lines += [f"Undecided in {row['game']}: {'; '.join(row['undecided'])}." for row in rows if row["undecided"]]
     lines += [f"Not compared: {gap}." for gap in found.not_compared]
     if plugin:
         written = write_plugin(plugin, reader.genesis, found, inputs=[chain, expect], force=force)
