@@ -32,9 +32,11 @@ def diagnose(chain: str, expect: str, plugin: str | None, no_limits: bool, force
         raise InputError("--expect takes a plain file, as it is read twice")
     if plugin:
         check_directory(plugin, force)
+    with progress("Checking the record", None):
+        recording = Recording(expect)
     with Source(chain) as source:
         reader = ChainReader(source.name, source.chunks(), choose(not no_limits))
-        found = analysis.diagnose(reader.genesis, filter(None, reader.blocks()), Recording(expect), progress)
+        found = analysis.diagnose(reader.genesis, filter(None, reader.blocks()), recording, progress)
     rows = [_row(each, reader.genesis.rules.resolve_delay) for each in found.games]
     reply = {
         "envelope": found.envelope,
