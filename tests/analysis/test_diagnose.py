@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.diagnosis import DELAYS, KNOWN, UNKNOWN, bets, hashed
 from tests.commands import PROJECT, code_block, read_lines, write_lines
-from tests.kit import ALICE_NODE, HOUSE, Chain, bet, genesis
+from tests.kit import ALICE_NODE, HOUSE, Chain, app, app_id, bet, genesis, signed
 from tests.node_tables import write_tables
 from zbc_apps import Module, read_genesis
 from zbc_apps.analysis.diagnose import Diagnosis, Finding, judge
@@ -228,6 +228,19 @@ def test_a_longer_delay_goes_in_the_rules(node, diagnose):
     assert {row["formula"] for row in reply["games"] if row["verdict"] != "too_few"} == {"resolve_delay is 3"}
     assert (reply["rules"], reply["left_out"]) == ({"envelope": "gross", "resolve_delay": 3}, [])
     assert (reply["envelope"], reply["envelopes"]) == (None, ["gross", "net", "none"])  # the large win is still open
+
+
+def test_a_shorter_delay_with_the_plays_byte_first_is_found_and_left_out(diagnose, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    chain, flip = Chain(), read_ticket("coin", bytes([1, 9]))
+    placed = [signed(app()._replace(params=bytes([9, 1])), nonce=nonce) for nonce in range(30)]
+    chain.add(*placed)
+    chain.idle()
+    write_chain("chain", chain.genesis, chain.blocks)
+    seed = chain.blocks[1].header.seed
+    records = [{"app_id": each, "payout": flip.winnings(COIN, seed, each)} for each in map(app_id, placed)]
+    write_lines(Path("payouts"), records)
+    assert diagnose("--plugin", "found")["left_out"] == [f"coin: {PLAYS_FIRST}", "coin: resolve_delay is 1"]
 
 
 def test_events_show_the_envelope(node, ask):
