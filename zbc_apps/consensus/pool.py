@@ -33,6 +33,7 @@ def close_bet(context: Context, bet: OpenBet, winnings: int) -> None:
     pool.open_bets -= 1
     pool.open_stakes -= bet.stake
     pool.owed += winnings
+    context.state.drawn.append((bet, winnings))
     if context.loss_limit:
         context.loss_limit.add(bet.token, reserved=-reserve(bet.ticket().wager, bet.stake))
 

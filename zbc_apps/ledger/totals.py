@@ -8,26 +8,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from operator import add
-from typing import Any
 
 from zbc_apps.errors import StorageError
 from zbc_apps.ledger import schema
+from zbc_apps.ledger.records import OpenBet
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import packer, unpack
 from zbc_apps.ledger.working import BlockEffect
-from zbc_apps.protocol.events import Event, EventKind
+from zbc_apps.protocol.events import EventKind, sum_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.create_app import parse_create_app
 from zbc_apps.wire.dates import DAY
+from zbc_apps.wire.names import Account, AppId, Token
 from zbc_apps.wire.transaction import Head, parse_head
 
 _COLUMNS = {EventKind.DEPOSIT: 0, EventKind.STAKE: 1, EventKind.PAID: 2, EventKind.DRAWN: 3}
 """Where each kind of event counts among the fields of `Flows`."""
-
-_Row = Sequence[Any]
-"""The fields of an `OpenBet`."""
 
 
 def _blank() -> list[int]:
@@ -45,8 +43,8 @@ class Totals:
 
     def add_effect(self, effect: BlockEffect) -> None:
         if effect.events:
-            due = effect.changes.old_values.get(schema.DUE.key(effect.block.height))
-            self._add_draws(unpack(due) if due else (), self._add_events(effect.block.timestamp, effect.events))
+            self._add_flows(effect.block.timestamp, effect.event_sums)
+            self._add_draws(effect.drawn)
             self._add_fees(effect.fees.items())
 
     def add_stored(self, state: State, first: int) -> None:
@@ -56,7 +54,7 @@ class Totals:
         def heads_at(height: int) -> list[Head]:
             return [parse_head(transaction)[0] for transaction in state.transactions(height)]
 
-        def placed(app_id: int) -> _Row:
+        def placed(app_id: int) -> OpenBet:
             for each in state.require(schema.SIGHTINGS, app_id):
                 if each.placed:
                     heads = heads_at(each.height)
@@ -65,12 +63,14 @@ class Totals:
                     )
                     if app := parse_create_app(head.body):
                         game = self._genesis.rules_at(each.height).games[app.app_type]
-                        return app_id, head.sender, app.token, app.stake, game, app.params
+                        return OpenBet(
+                            AppId(app_id), Account(head.sender), Token(app.token), app.stake, game, app.params
+                        )
             raise StorageError.damage(f"bet {app_id} was never placed")
 
         for height, _ in state.scan_from(schema.EVENTS, first):
-            winnings = self._add_events(state.block(height).timestamp, state.events(height))
-            self._add_draws(map(placed, winnings), winnings)
+            self._add_flows(state.block(height).timestamp, sum_events(state.events(height)))
+            self._add_draws((placed(app_id), won) for app_id, won in state.draws(height).winnings.items())
             self._add_fees((head.sender, head.fee) for head in heads_at(height))
 
     def negate(self) -> None:
@@ -93,30 +93,26 @@ class Totals:
         for (token, game, params), sums in self._tickets.items():
             yield schema.TICKET_TOTALS.key(token, game.encode() + b"\0" + params), sums
 
-    def _add_events(self, timestamp: int, events: Iterable[Event]) -> dict[int, int]:
-        """Gives the winnings of the bets that they draw, by app id."""
-        by_token, winnings, drawn = defaultdict[int, list[int]](lambda: [0] * (len(EventKind) + 1)), {}, EventKind.DRAWN
-        for kind, app_id, token, amount, _ in events:
-            by_token[token][kind] += amount
-            if kind is drawn:
-                winnings[app_id] = amount
-        for token, by_kind in by_token.items():
+    def _add_flows(self, timestamp: int, event_sums: Mapping[int, Sequence[int]]) -> None:
+        for token, by_kind in event_sums.items():
             sums = self._days[token, timestamp // DAY]
             for kind, column in _COLUMNS.items():
                 sums[column] += by_kind[kind]
-        return winnings
 
-    def _add_draws(self, due: Iterable[_Row], winnings: Mapping[int, int]) -> None:
+    def _add_draws(self, drawn: Iterable[tuple[OpenBet, int]]) -> None:
         accounts, tickets = self._accounts, self._tickets
-        for app_id, account, token, stake, game, params in due:
-            if (won := winnings.get(app_id)) is not None:  # or else it was deferred
-                by_account, by_ticket = accounts[account, token], tickets[token, game, params]
-                for sums in (by_account, by_ticket):
-                    sums[0] += 1
-                    sums[1] += stake
-                    sums[2] += won
-                if params and params[-1]:
-                    by_ticket[3] += stake % params[-1]
+        for bet, won in drawn:
+            stake, params = bet.stake, bet.params
+            by_account, by_ticket = accounts[bet.account, bet.token], tickets[bet.token, bet.game, params]
+            by_account[0] += 1
+            by_account[1] += stake
+            by_ticket[0] += 1
+            by_ticket[1] += stake
+            if won:
+                by_account[2] += won
+                by_ticket[2] += won
+            if params and params[-1]:
+                by_ticket[3] += stake % params[-1]
 
     def _add_fees(self, fees: Iterable[tuple[bytes, int]]) -> None:
         for account, fee in fees:

@@ -1,8 +1,9 @@
 """The ledger's records while a block changes them. It knows no rule, and writes nothing: `finish` gives its effect."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from zbc_apps.ledger.records import BalanceChanges, Debt, Exposure, OpenBet, Poo
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, packer
-from zbc_apps.protocol.events import Event
+from zbc_apps.protocol.events import Event, sum_events
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 from zbc_apps.wire.names import Account, AppId, Height, Token
@@ -62,6 +63,9 @@ class BlockEffect(NamedTuple):
     """A root fixes every debt, so any block on top of this root may use them."""
     fees: Mapping[Account, int]
     """What each sender paid."""
+    drawn: Sequence[tuple[OpenBet, int]]
+    """Each with its winnings."""
+    event_sums: Mapping[int, Sequence[int]]
 
 
 class Records(dict[Key, Value]):
@@ -138,10 +142,16 @@ class WorkingState:
         self.events: list[Event] = []
         self.transactions: list[bytes] = []
         self.fees: dict[Account, int] = defaultdict(int)
+        self.drawn: list[tuple[OpenBet, int]] = []
         self._positions: dict[bytes, list[int]] = defaultdict(list)
         is_current = latest is not None and latest.lowest_debts and latest.block.root == self.before.tip.root
         self._lowest: dict[Token, Lowest] = dict(latest.lowest_debts) if latest and is_current else {}
         self._history: dict[bytes, bytes | None] = {}
+
+    @cached_property
+    def event_sums(self) -> dict[int, list[int]]:
+        """Once the block has all its events."""
+        return sum_events(self.events)
 
     def add_transaction(self, transaction: bytes, app_id: AppId, account: Account, placed: bool) -> None:
         position = len(self.transactions)
@@ -227,4 +237,5 @@ class WorkingState:
         tip = schema.TIP.key()
         changes.new_values[tip], changes.old_values[tip] = schema.TIP.encode(self.height), self.before.view.get(tip)
         pools, lowest_debts = dict(self.pools), self._lowest_debts()
-        return BlockEffect(block, proof, self.events, changes, bank_changes, pools, lowest_debts, self.fees)
+        for_totals = self.fees, self.drawn, self.event_sums if self.events else {}
+        return BlockEffect(block, proof, self.events, changes, bank_changes, pools, lowest_debts, *for_totals)

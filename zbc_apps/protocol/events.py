@@ -1,6 +1,7 @@
 """What happens in a block."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import takewhile
@@ -70,6 +71,14 @@ class Event(NamedTuple):
         else:
             record["token"], record["amount"] = str(self.token), str(self.amount)
         return record
+
+
+def sum_events(events: Iterable[Event]) -> dict[int, list[int]]:
+    """Their amounts, by token and then by kind."""
+    sums: dict[int, list[int]] = defaultdict(lambda: [0] * (len(EventKind) + 1))
+    for kind, _, token, amount, _ in events:
+        sums[token][kind] += amount
+    return dict(sums)
 
 
 def pack_events(events: Iterable[Event]) -> bytes:
