@@ -17,6 +17,7 @@ from .host.activity import Metrics
 from .host.audit_findings import Audit, Mismatch
 from .host.banks import Bank, SeparateBank, Step
 from .host.bets import Bet, Instalment, Status
+from .host.books import Statement, StatementRow
 from .host.branch import Branch
 from .host.draft import BlockResult, Draft
 from .host.history import PoolPoint

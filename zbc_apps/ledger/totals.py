@@ -63,9 +63,8 @@ class Totals:
                     )
                     if app := parse_create_app(head.body):
                         game = self._genesis.rules_at(each.height).games[app.app_type]
-                        return OpenBet(
-                            AppId(app_id), Account(head.sender), Token(app.token), app.stake, game, app.params
-                        )
+                        names = AppId(app_id), Account(head.sender), Token(app.token)
+                        return OpenBet(*names, app.stake, game, app.params)
             raise StorageError.damage(f"bet {app_id} was never placed")
 
         for height, _ in state.scan_from(schema.EVENTS, first):
