@@ -9,10 +9,17 @@ from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire import secp256k1
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.amounts import COIN
-from zbc_apps.wire.create_app import CREATE_APP, CreateApp
 from zbc_apps.wire.hashes import keccak, sha3
 from zbc_apps.wire.signatures import Signer
-from zbc_apps.wire.transaction import Head, Tail, encode_transaction, signing_digest, transaction_id
+from zbc_apps.wire.transaction import (
+    CREATE_APP,
+    CreateApp,
+    Head,
+    Tail,
+    encode_transaction,
+    signing_digest,
+    transaction_id,
+)
 from zbc_apps.wire.vrf import prove_seed
 
 GENESIS_HASH = sha3(b"zbc-apps vectors")

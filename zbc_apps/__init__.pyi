@@ -17,7 +17,6 @@ from .host.activity import Metrics
 from .host.audit_findings import Audit, Mismatch
 from .host.banks import Bank, SeparateBank, Step
 from .host.bets import Bet, Instalment, Status
-from .host.books import Statement, StatementRow
 from .host.branch import Branch
 from .host.draft import BlockResult, Draft
 from .host.history import PoolPoint
@@ -32,10 +31,9 @@ from .ledger.database import WriteBatch
 from .ledger.records import BalanceChanges, HeightRange
 from .ledger.snapshot import SnapshotInfo
 from .protocol.blocks import Block, Deposit, Header
-from .protocol.envelopes import Envelope
 from .protocol.events import Event, EventKind, NoOp
 from .protocol.genesis import Genesis
-from .protocol.parameters import PluginGame, Rules, Upgrade
+from .protocol.parameters import Envelope, PluginGame, Rules, Upgrade
 from .wire.amounts import ZBC
 
 __version__: str

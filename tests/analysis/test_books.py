@@ -29,7 +29,7 @@ from zbc_apps.ledger.totals import Totals
 from zbc_apps.node.producers import Watch
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import COIN
-from zbc_apps.wire.dates import DAY, format_day
+from zbc_apps.wire.text import DAY, format_day
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"
 DEPTH = 3

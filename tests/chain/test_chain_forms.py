@@ -16,11 +16,16 @@ from tests.commands import finish, read_lines, write_lines
 from tests.kit import ALICE, Chain, bet, genesis
 from zbc_apps import ChainWriter, InputError, Upgrade, read_blocks, read_genesis
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import ChainReader, write_chain
-from zbc_apps.chain.chain_records import block_record, genesis_record, read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import (
+    ChainReader,
+    block_record,
+    genesis_record,
+    read_block_record,
+    read_genesis_record,
+    write_chain,
+)
 from zbc_apps.chain.payload import transaction_payload
-from zbc_apps.chain.source import Source
-from zbc_apps.chain.stream import read_records
+from zbc_apps.chain.source import Source, read_records
 from zbc_apps.tools import format_address, sign_bet
 from zbc_apps.wire.hashes import sha3
 

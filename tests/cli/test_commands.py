@@ -9,9 +9,9 @@ import pytest
 from tests.commands import finish, start, write_lines
 from tests.kit import ALICE, ALICE_NODE, FEE, GENESIS_HASH, NOW, POOL, Chain, app_id, bet, genesis
 from zbc_apps import ZBC, InputError, Module, Upgrade
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record
 from zbc_apps.chain.payload import transaction_payload
-from zbc_apps.cli.exports import spreadsheet_cell
+from zbc_apps.cli.listing import spreadsheet_cell
 from zbc_apps.cli.main import COMMANDS
 from zbc_apps.errors import quoted, without_keys
 from zbc_apps.tools import parse_amount, pools_json

@@ -3,7 +3,7 @@
 import pytest
 
 from zbc_apps import InputError
-from zbc_apps.cli.exports import choose_form, write_bets
+from zbc_apps.cli.listing import choose_form, write_bets
 
 
 @pytest.fixture

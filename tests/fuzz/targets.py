@@ -13,14 +13,12 @@ from unittest import mock
 
 from tests import kit
 from zbc_apps import AppsError, Deposit, InputError, InvalidBlock, Module, Upgrade, read_blocks, read_genesis
-from zbc_apps.chain.chain_files import write_chain
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record, write_chain
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.consensus.validator import inspect, is_signed_for
 from zbc_apps.interop.pipe import Pipe
 from zbc_apps.interop.session import OPERATIONS
-from zbc_apps.wire.accounts import AccountType
-from zbc_apps.wire.address import format_address, parse_address
+from zbc_apps.wire.accounts import AccountType, format_address, parse_address
 from zbc_apps.wire.signatures import Signer, scheme_of
 from zbc_apps.wire.transaction import Escrow, encode_transaction, parse_transaction
 

@@ -8,7 +8,7 @@ import pytest
 from tests.banks import DictBank, refusal
 from tests.kit import ALICE, BOB, FEE, NOW, POOL, Chain, bet, flip, genesis, twins
 from zbc_apps import ZBC, Deposit, InputError, Refused, decode_block, encode_block
-from zbc_apps.chain.chain_records import block_record
+from zbc_apps.chain.chain_files import block_record
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX

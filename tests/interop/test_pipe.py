@@ -8,8 +8,7 @@ import zbc_apps
 from tests.commands import finish, read_lines, start
 from tests.kit import ALICE, FEE, HOUSE, NOW, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, StorageError
-from zbc_apps.chain.chain_files import write_chain
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record, write_chain
 from zbc_apps.interop.session import Session
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3

@@ -11,7 +11,7 @@ from tests.commands import PROJECT, ZBC_APPS, write_lines
 from tests.make_vectors.__main__ import write_vectors
 from tests.model import Model
 from zbc_apps import NoOp
-from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
 from zbc_apps.interop.vectors import load_cases, needs_only_zoobcs_rules, run_case
 
 VECTORS = PROJECT / "vectors"

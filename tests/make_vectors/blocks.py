@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tests.kit import ALICE, HOUSE, NOW, POOL, RIVAL, bet, flip, genesis
 from tests.make_vectors.recording import Case, Script
 from zbc_apps import ZBC, Deposit
-from zbc_apps.chain.chain_records import block_record
+from zbc_apps.chain.chain_files import block_record
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.integers import MAX, MIN
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, bet, flip, genesis
 from tests.make_vectors.recording import Case, Script, require
 from zbc_apps import ZBC, Block, Upgrade
-from zbc_apps.chain.chain_records import block_record
+from zbc_apps.chain.chain_files import block_record
 from zbc_apps.wire.amounts import COIN
 
 ENOUGH_FOR_ONE = {ALICE.account: {ZBC: COIN + 2 * FEE}, BOB.account: {ZBC: COIN + FEE}}

@@ -4,7 +4,7 @@ from typing import Any
 
 from tests.kit import NOW, Chain, genesis
 from zbc_apps import Block, Genesis, Module
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record
 from zbc_apps.chain.values import Fields
 from zbc_apps.interop.compute import compute
 from zbc_apps.interop.session import Session

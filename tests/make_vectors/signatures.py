@@ -8,12 +8,10 @@ from btclib_secp256k1 import dsa, keys
 from tests.kit import ALICE, BOB, FEE, GENESIS_HASH, NOW, app, bet, flip, with_high_s
 from tests.make_vectors.recording import Case, simple_case
 from zbc_apps.wire import secp256k1, vrf
-from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.address import format_address, zoobc_text
-from zbc_apps.wire.create_app import CREATE_APP
+from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType, format_address, zoobc_text
 from zbc_apps.wire.hashes import blake2b, hash160, sha3, sha256
 from zbc_apps.wire.signatures import ED25519, Signer, scheme_of
-from zbc_apps.wire.transaction import Escrow, Head, Tail, encode_transaction, signing_digest
+from zbc_apps.wire.transaction import CREATE_APP, Escrow, Head, Tail, encode_transaction, signing_digest
 
 _KEY = sha3(b"signer")
 _IDENTITY = (1).to_bytes(32, "little")

@@ -16,7 +16,7 @@ from tests.commands import dump, write_lines
 from tests.kit import ALICE, bet, genesis
 from tests.node.devnet import paused, serving
 from zbc_apps import ZBC, LedgerBusy
-from zbc_apps.chain.chain_records import genesis_record
+from zbc_apps.chain.chain_files import genesis_record
 from zbc_apps.node import mempool
 from zbc_apps.node.devnet import TEST_ACCOUNTS, TEST_KEYS
 from zbc_apps.tools import format_address, verify_receipt

@@ -18,7 +18,7 @@ from google.protobuf import proto
 from tests.commands import code_block
 from tests.kit import ALICE, BOB, FEE, GENESIS_HASH, NOW, RIVAL, app_id, bet, flip, genesis, signed
 from zbc_apps import ZBC, Upgrade, open_database
-from zbc_apps.chain.chain_records import read_rules
+from zbc_apps.chain.chain_files import read_rules
 from zbc_apps.node import abci
 from zbc_apps.node.application import CODES, SEED_TAG, Application
 from zbc_apps.node.directory import start_host

@@ -35,7 +35,7 @@ from zbc_apps import (
     open_database,
     read_genesis,
 )
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record
 from zbc_apps.chain.lines import EventsFile
 from zbc_apps.chain.replay import Replica
 from zbc_apps.interop.session import Session

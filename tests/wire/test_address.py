@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from tests.kit import BOB
 from zbc_apps import InputError
 from zbc_apps.chain import values
-from zbc_apps.wire.accounts import ACCOUNT_SIZES, is_account
-from zbc_apps.wire.address import format_address, parse_address, zoobc_text
+from zbc_apps.wire.accounts import ACCOUNT_SIZES, format_address, is_account, parse_address, zoobc_text
 from zbc_apps.wire.hashes import blake2b
 from zbc_apps.wire.signatures import Signer
 

@@ -5,15 +5,16 @@ from hypothesis import strategies as st
 from tests.kit import bet
 from zbc_apps.chain.payload import read_transaction, transaction_payload
 from zbc_apps.wire.accounts import ACCOUNT_SIZES, EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.create_app import CreateApp, parse_create_app
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer, verify_signature
 from zbc_apps.wire.transaction import (
+    CreateApp,
     Escrow,
     Head,
     MalformedTransaction,
     Tail,
     encode_transaction,
+    parse_create_app,
     parse_transaction,
     signing_digest,
     transaction_id,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from zbc_apps.analysis.diagnose import Diagnosis
 from zbc_apps.analysis.formulas import FAMILIES, PLAYS_FIRST, ROUNDED_ONCE, WHOLE_STAKE, Formula, selections
-from zbc_apps.chain.chain_records import genesis_record
+from zbc_apps.chain.chain_files import genesis_record
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.source import FilePath
 from zbc_apps.errors import InputError

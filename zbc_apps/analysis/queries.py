@@ -28,7 +28,7 @@ from zbc_apps.analysis.fairness import FairnessJson, fairness
 from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.analysis.stats import KEYS, StatsJson, bet_stats
 from zbc_apps.chain import replies, values
-from zbc_apps.chain.chain_records import genesis_record, rules_record
+from zbc_apps.chain.chain_files import genesis_record, rules_record
 from zbc_apps.chain.replies import (
     AnyJson,
     AuditJson,
@@ -49,11 +49,10 @@ from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
 from zbc_apps.ledger.snapshot import SnapshotJson
 from zbc_apps.protocol.events import EventJson
-from zbc_apps.wire.address import parse_address
+from zbc_apps.wire.accounts import parse_address
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.dates import DAY, format_day, parse_day
 from zbc_apps.wire.integers import check_integer
-from zbc_apps.wire.text import tidy
+from zbc_apps.wire.text import DAY, format_day, parse_day, tidy
 
 Reply = TypeVar("Reply", bound=AnyJson, covariant=True)
 QueryClass = TypeVar("QueryClass", bound="type[Query[AnyJson]]")
@@ -173,7 +172,7 @@ QUERIES: dict[str, type[Query[AnyJson]]] = {}
 def query(op: str, route: str | None = None, *, is_long: bool = False) -> Callable[[QueryClass], QueryClass]:
     def register(record: QueryClass) -> QueryClass:
         record.route, record.is_long = route, is_long
-        QUERIES[op] = dataclass(frozen=True, kw_only=True)(record)
+        QUERIES[op] = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(record)  # each method slows the start
         return record
 
     return register

@@ -12,7 +12,7 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.host.bets import Bet
 from zbc_apps.host.books import Books
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.dates import DAY, format_day
+from zbc_apps.wire.text import DAY, format_day
 
 _SCALE = 10**30
 """Expectations are summed as integers on this scale, so that a sum is the same in any order."""

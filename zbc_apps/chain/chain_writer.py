@@ -11,8 +11,7 @@ from itertools import takewhile
 from typing import BinaryIO, NamedTuple, Self
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import json_line, read_genesis
-from zbc_apps.chain.chain_records import block_record, genesis_record
+from zbc_apps.chain.chain_files import block_record, genesis_record, json_line, read_genesis
 from zbc_apps.chain.lines import find_boundary
 from zbc_apps.chain.output import Output, check_output, open_for_writing, writing
 from zbc_apps.chain.source import open_stream

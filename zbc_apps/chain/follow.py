@@ -7,12 +7,10 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from zbc_apps.chain.ahead import Pause
-from zbc_apps.chain.chain_files import check_bet_sizes
-from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import check_bet_sizes, read_block_record, read_genesis_record
 from zbc_apps.chain.lines import find_boundary
 from zbc_apps.chain.replay import Replica
-from zbc_apps.chain.source import open_stream
-from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.source import open_stream, parse_json
 from zbc_apps.chain.values import located
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock
 from zbc_apps.protocol.blocks import Block

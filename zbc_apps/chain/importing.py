@@ -16,16 +16,14 @@ from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import InputError, InvalidBlock, quoted
 from zbc_apps.host.module import Module
 from zbc_apps.protocol.blocks import Block, Deposit, Header
-from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import Rules, Upgrade
+from zbc_apps.protocol.parameters import ENVELOPES, Rules, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.create_app import CREATE_APP
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.transaction import Head, Tail, encode_transaction, transaction_id
+from zbc_apps.wire.transaction import CREATE_APP, Head, Tail, encode_transaction, transaction_id
 
 _MOST_NAMED = 20
 _LONGEST_TRIAL = 100_000

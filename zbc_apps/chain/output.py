@@ -14,8 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from zbc_apps.chain.source import FilePath, Source, as_utf8
-from zbc_apps.chain.stream import read_file
+from zbc_apps.chain.source import FilePath, Source, as_utf8, read_file
 from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError
 from zbc_apps.ledger.snapshot import MAGIC as SNAPSHOT_MAGIC

@@ -3,7 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from zbc_apps.chain import values
-from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.source import parse_json
 from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT

@@ -8,11 +8,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.compare import first_difference
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import Record, holds_records, read_file
+from zbc_apps.chain.source import Record, holds_records, read_file
 from zbc_apps.chain.tables import read_named_rows
-from zbc_apps.chain.values import Fields, located
+from zbc_apps.chain.values import Fields, first_difference, located
 from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipts import Receipt

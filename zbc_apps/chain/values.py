@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self, TypeVar
 
 from zbc_apps.errors import InputError, quoted
-from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.address import parse_stored_address
+from zbc_apps.wire.accounts import check_account, parse_stored_address
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.text import tidy
 
@@ -197,3 +197,50 @@ def _within(place: str, convert: Convert[Value], value: Any) -> Value:
         return convert(value)
     except InputError as error:
         raise type(error)(f"{place}: {error}") from None
+
+
+class Difference(NamedTuple):
+    path: str
+    stated: Any
+    computed: Any
+
+    def __str__(self) -> str:
+        return f"{self.path} is stated as {quoted(self.stated)}, and works out as {quoted(self.computed)}"
+
+
+def first_difference(stated: Any, computed: Any, keys_from: str) -> Difference | None:
+    return next(differences(stated, computed, keys_from), None)
+
+
+def differences(stated: Any, computed: Any, keys_from: str, path: str = "") -> Iterator[Difference]:
+    """`keys_from` says whose keys count, `stated` or `computed`; the other side may have more."""
+    if isinstance(stated, Mapping) and isinstance(computed, Mapping):
+        for key in stated if keys_from == "stated" else computed:
+            yield from differences(stated.get(key), computed.get(key), keys_from, f"{path}.{key}".lstrip("."))
+    elif isinstance(stated, list) and isinstance(computed, list):
+        for index, (left, right) in enumerate(zip_longest(stated, computed)):
+            yield from differences(left, right, keys_from, f"{path}[{index}]")
+    else:
+        with located(path):
+            is_same = _same_value(stated, computed)
+        if not is_same:
+            yield Difference(path, stated, computed)
+
+
+def _same_value(stated: Any, computed: Any) -> bool:
+    if stated is None or computed is None:
+        return stated in (None, []) and computed in (None, [])
+    if isinstance(stated, Inexact) and stated.text != computed:
+        integer(stated)  # names the cause: the value has been through a float
+    for read in (word, *_readings(computed)):
+        with suppress(InputError):
+            if read(stated) == read(computed):
+                return True
+    return bool(isinstance(stated, Inexact) and stated.text == computed)
+
+
+def _readings(computed: Any) -> list[Convert[Any]]:
+    if isinstance(computed, bool):
+        return [flag]
+    # No number here is this long, and no hash or account this short.
+    return [integer] if len(str(computed)) < 32 else [data, account]

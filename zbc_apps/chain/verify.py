@@ -7,10 +7,9 @@ from itertools import islice, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.compare import Difference, differences
 from zbc_apps.chain.payload import read_transaction
-from zbc_apps.chain.stream import parse_json
-from zbc_apps.chain.values import Fields
+from zbc_apps.chain.source import parse_json
+from zbc_apps.chain.values import Difference, Fields, differences
 from zbc_apps.consensus.validator import Candidate, Fault, check_form, inspect, is_signed_for, is_timely
 from zbc_apps.errors import Code, ErrorCode, ForeignCode, InputError, NotFound, VerificationFailed, quoted
 from zbc_apps.games.catalogue import ZOOBC_GAMES

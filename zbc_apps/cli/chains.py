@@ -10,11 +10,10 @@ from typing import Any
 import click
 
 from zbc_apps.analysis.queries import PoolQuery
-from zbc_apps.chain.chain_files import write_chain
-from zbc_apps.chain.chain_records import read_rule_values, read_upgrade
+from zbc_apps.chain.chain_files import read_rule_values, read_upgrade, write_chain
 from zbc_apps.chain.importing import NodeImport
 from zbc_apps.chain.node_tables import NodeTables
-from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.source import parse_json
 from zbc_apps.chain.values import Key, Value, int64
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
@@ -24,7 +23,7 @@ from zbc_apps.node.generate import ChainGenerator, CheatingChainGenerator
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Upgrade
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import ZBC, parse_amount
 from zbc_apps.wire.limits import BLOCK_ITEMS
 

@@ -12,7 +12,8 @@ from zbc_apps.analysis.queries import RulesQuery
 from zbc_apps.chain.chain_files import read_blocks, read_genesis
 from zbc_apps.chain.replay import Replica
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import PREFIX, Node, RunningNode, StoppedNode, ledger_or_api_options
+from zbc_apps.cli.nodes import Node, RunningNode, StoppedNode, ledger_or_api_options
+from zbc_apps.cli.options import PREFIX
 from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.host.inspector import available_cores

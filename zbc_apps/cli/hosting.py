@@ -12,18 +12,19 @@ import click
 
 from zbc_apps.chain.chain_files import read_genesis
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import Command, ledger_option
+from zbc_apps.cli.options import Command, ledger_option
 from zbc_apps.cli.output import Report, reporting, table, warn
 from zbc_apps.errors import InputError
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
-from zbc_apps.interop.pipe import Pipe
 
 
 @click.command()
 @ledger_option("The ledger's directory; by default a temporary one.", required=False)
 def pipe(db: Location | None) -> None:
     """Answer JSON Lines requests on standard input, for a host in any language."""
+    from zbc_apps.interop.pipe import Pipe  # a replay, which shares these options, starts sooner without it
+
     with nullcontext(db) if db else tempfile.TemporaryDirectory(prefix="zbc-apps-") as directory:
         Pipe(sys.stdin.buffer, sys.stdout.buffer).serve(directory)
 

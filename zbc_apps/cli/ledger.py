@@ -9,7 +9,8 @@ from zbc_apps.chain.replay import Replica
 from zbc_apps.chain.replies import coverage_json, tip_json
 from zbc_apps.chain.source import open_input
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import Node, ledger_option, ledger_or_api_options, open_with_any_bank
+from zbc_apps.cli.nodes import Node, ledger_or_api_options, open_with_any_bank
+from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import ErrorCode, InputError, VerificationFailed
 from zbc_apps.host.audit_findings import INVARIANTS

@@ -2,9 +2,8 @@
 
 import functools
 import json
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -22,12 +21,12 @@ from zbc_apps.analysis.queries import (
     Source,
     spelling_of,
 )
-from zbc_apps.chain import values
 from zbc_apps.chain.replies import AnyJson, CoverageJson
 from zbc_apps.cli import options
+from zbc_apps.cli.options import Command, Decorator, ledger_option
 from zbc_apps.cli.output import progress
 from zbc_apps.errors import InputError
-from zbc_apps.host.location import HostDirectory, Location
+from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
 from zbc_apps.ledger.snapshot import SnapshotInfo, relay_snapshot
@@ -37,9 +36,6 @@ from zbc_apps.wire.limits import choose
 
 if TYPE_CHECKING:
     from zbc_apps.node.client import Client
-
-Command = Callable[..., Any]
-Decorator = Callable[[Command], Command]
 
 
 class Node(ABC):
@@ -137,32 +133,6 @@ def open_with_any_bank(location: Location, migrate: bool = True) -> Module:
     if isinstance(location, str):
         return context.with_resource(open_with_bank(Path(location), migrate))
     return context.with_resource(Module(location))
-
-
-def _prefix(value: str) -> bytes:
-    return values.data(value.removeprefix("hex:")) if value.startswith("hex:") else os.fsencode(value)
-
-
-PREFIX = options.Parsed("text|hex:digits", _prefix)
-
-
-def ledger_option(help: str = "The ledger's directory.", required: bool = True) -> Decorator:
-    """`--db` and `--prefix`, which reach the command as one `db`."""
-
-    def decorate(command: Command) -> Command:
-        @click.option("--db", type=options.DIRECTORY, required=required, help=help)
-        @click.option("--prefix", type=PREFIX, help="If --db is a stopped host's database: the ledger's key prefix.")
-        @functools.wraps(command)
-        def run(db: str | None, prefix: bytes | None, **arguments: Any) -> Any:
-            if prefix is None:
-                return command(db=db, **arguments)
-            if db is None:
-                raise InputError("--prefix goes with --db")
-            return command(db=HostDirectory(db, prefix), **arguments)
-
-        return run
-
-    return decorate
 
 
 def ledger_or_api_options(required: bool = True) -> Decorator:

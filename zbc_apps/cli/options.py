@@ -1,6 +1,8 @@
 """Arguments that several commands share."""
 
+import functools
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,9 @@ import click
 from zbc_apps.chain import values
 from zbc_apps.errors import InputError
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
 
 NEGATIVE_ARGUMENTS = {"ignore_unknown_options": True}
 """Context settings under which `-52` is an argument, not an option."""
@@ -72,3 +77,31 @@ token_option = click.option("--token", type=INTEGER, default=0, help="The token'
 plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
 bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)
 STAKE_HELP = "In ZBC, such as 1.5; for another token, in its atomic units."
+
+
+def _prefix(value: str) -> bytes:
+    return values.data(value.removeprefix("hex:")) if value.startswith("hex:") else os.fsencode(value)
+
+
+PREFIX = Parsed("text|hex:digits", _prefix)
+
+
+def ledger_option(help: str = "The ledger's directory.", required: bool = True) -> Decorator:
+    """`--db` and `--prefix`, which reach the command as one `db`."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("--db", type=DIRECTORY, required=required, help=help)
+        @click.option("--prefix", type=PREFIX, help="If --db is a stopped host's database: the ledger's key prefix.")
+        @functools.wraps(command)
+        def run(db: str | None, prefix: bytes | None, **arguments: Any) -> Any:
+            if prefix is None:
+                return command(db=db, **arguments)
+            if db is None:
+                raise InputError("--prefix goes with --db")
+            from zbc_apps.host.location import HostDirectory  # the commands that need no ledger start sooner
+
+            return command(db=HostDirectory(db, prefix), **arguments)
+
+        return run
+
+    return decorate

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import click
 
 from zbc_apps.errors import AppsError, error_json
+from zbc_apps.wire.amounts import format_amount, format_token
+from zbc_apps.wire.text import format_time, format_wait
 
 _BAR_WIDTH = 30
 
@@ -106,3 +108,37 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4) as bars:
         task = bars.add_task(description, total=total)
         yield lambda amount: bars.advance(task, amount)
+
+
+def pool_lines(status: Mapping[str, Any]) -> Iterator[str]:
+    history = [("History", f"from block {status['first_height']}; the rest is pruned")] if status["pruned"] else []
+    yield from labelled(
+        ("Height", status["height"]), ("Time", format_time(status["timestamp"])), ("Root", status["root"]), *history
+    )
+    rows: list[list[object]] = [
+        ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
+    ]
+    for token, each in status["pools"].items():
+        balance, owed, cap, budget = (
+            format_amount(int(each[key]), int(token)) for key in ("balance", "owed", "max_payout", "budget")
+        )
+        rows.append(
+            [format_token(int(token)), balance, owed, each["debts"], each["open_bets"], cap, each["envelope"], budget]
+        )
+    yield ""
+    yield from table(rows, "<>>>>><>")
+    for token, each in status["pools"].items():
+        if each.get("note"):
+            wait = format_wait(each["oldest_debt"], status["timestamp"] - each["owed_since"])
+            oldest = f"The oldest debt in {format_token(int(token))} has waited {wait}"
+            yield from ("", f"{oldest}, since {format_time(each['owed_since'])}.", each["note"])
+        if limit := each.get("loss_limit"):
+            floor, room = (format_amount(int(limit[key]), int(token)) for key in ("floor", "room"))
+            yield ""
+            yield (
+                f"Loss limit of {limit['basis_points'] / 100:g}% in {format_token(int(token))}, "
+                f"in the period from block {limit['period_start']}:"
+            )
+            yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
+    for warning in status["warnings"]:
+        yield from ("", f"Warning: {warning}.")

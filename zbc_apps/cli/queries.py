@@ -1,7 +1,6 @@
 """`pool`, `quote` and `check`: commands that only read."""
 
 import time
-from collections.abc import Iterator
 
 import click
 
@@ -12,11 +11,9 @@ from zbc_apps.chain.source import read_text
 from zbc_apps.chain.values import located
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options, query_options
-from zbc_apps.cli.output import Report, labelled, reporting, table
+from zbc_apps.cli.output import Report, labelled, pool_lines, reporting
 from zbc_apps.errors import ErrorCode
-from zbc_apps.host.receipts import format_wait
-from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
-from zbc_apps.wire.dates import format_time
+from zbc_apps.wire.amounts import format_amount, parse_amount
 
 
 @click.command()
@@ -27,40 +24,6 @@ def pool(node: Node, query: PoolQuery) -> Report:
     """Show the tip, and each token's balance, debts, open bets and envelope."""
     status = node.ask(query)
     return Report(status, pool_lines(status))
-
-
-def pool_lines(status: AnyJson) -> Iterator[str]:
-    history = [("History", f"from block {status['first_height']}; the rest is pruned")] if status["pruned"] else []
-    yield from labelled(
-        ("Height", status["height"]), ("Time", format_time(status["timestamp"])), ("Root", status["root"]), *history
-    )
-    rows: list[list[object]] = [
-        ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
-    ]
-    for token, each in status["pools"].items():
-        balance, owed, cap, budget = (
-            format_amount(int(each[key]), int(token)) for key in ("balance", "owed", "max_payout", "budget")
-        )
-        rows.append(
-            [format_token(int(token)), balance, owed, each["debts"], each["open_bets"], cap, each["envelope"], budget]
-        )
-    yield ""
-    yield from table(rows, "<>>>>><>")
-    for token, each in status["pools"].items():
-        if each.get("note"):
-            wait = format_wait(each["oldest_debt"], status["timestamp"] - each["owed_since"])
-            oldest = f"The oldest debt in {format_token(int(token))} has waited {wait}"
-            yield from ("", f"{oldest}, since {format_time(each['owed_since'])}.", each["note"])
-        if limit := each.get("loss_limit"):
-            floor, room = (format_amount(int(limit[key]), int(token)) for key in ("floor", "room"))
-            yield ""
-            yield (
-                f"Loss limit of {limit['basis_points'] / 100:g}% in {format_token(int(token))}, "
-                f"in the period from block {limit['period_start']}:"
-            )
-            yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
-    for warning in status["warnings"]:
-        yield from ("", f"Warning: {warning}.")
 
 
 @click.command()

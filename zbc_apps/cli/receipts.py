@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import click
 
 from zbc_apps.analysis.queries import SPELLINGS, BlockQuery
-from zbc_apps.chain.stream import only_record, read_file
+from zbc_apps.chain.source import only_record, read_file
 from zbc_apps.chain.values import located
 from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.cli import options
@@ -15,8 +15,8 @@ from zbc_apps.errors import InputError
 from zbc_apps.host.receipts import DrawSteps, Receipt, block_times, draw_steps
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
-from zbc_apps.wire.dates import format_time
 from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.text import format_time
 
 _HEADLINES = {
     "pending": "waiting for its draw",

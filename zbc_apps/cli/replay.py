@@ -24,10 +24,8 @@ from zbc_apps.chain.source import Source
 from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
 from zbc_apps.cli.hosting import address_options, needing_the_server, origin_option, until_signalled
-from zbc_apps.cli.nodes import ledger_option
-from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
-from zbc_apps.cli.queries import pool_lines
-from zbc_apps.cli.receipts import tell_story
+from zbc_apps.cli.options import ledger_option
+from zbc_apps.cli.output import Report, labelled, pool_lines, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.host.location import Location
@@ -189,6 +187,8 @@ def _report_divergence(
     cause, recorded, replayed, receipt = divergence
     lines = labelled(("Recorded", json.dumps(recorded)), ("Replayed", json.dumps(replayed)))
     if receipt:
+        from zbc_apps.cli.receipts import tell_story  # it loads every query, which slows a replay's start
+
         lines += ["", *tell_story(receipt)]
     rows = [(game, *(f"{count:,}" for count in counts.values())) for game, counts in tally.items()]
     lines += ["", *table([("Game", "Compared", "Differ", "No-ops here"), *rows], "<>>>"), *_noop_lines(noops)]

@@ -11,7 +11,8 @@ from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_text
 from zbc_apps.chain.values import located
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import connect, ledger_option
+from zbc_apps.cli.nodes import connect
+from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, reporting, show, wants_json, warn
 from zbc_apps.cli.receipts import tell_story
 from zbc_apps.errors import AppsError, InputError
@@ -20,8 +21,7 @@ from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
 from zbc_apps.node import wallet
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.wire.accounts import AccountType
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import AccountType, format_address
 from zbc_apps.wire.amounts import format_amount, parse_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer, scheme_of

@@ -18,12 +18,20 @@ from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.create_app import CREATE_APP_PREFIX, parse_create_app
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 from zbc_apps.wire.names import Account, AppId, Hash, Token
 from zbc_apps.wire.signatures import verify_signature
-from zbc_apps.wire.transaction import Head, MalformedTransaction, parse_head, parse_tail, signing_digest, transaction_id
+from zbc_apps.wire.transaction import (
+    CREATE_APP_PREFIX,
+    Head,
+    MalformedTransaction,
+    parse_create_app,
+    parse_head,
+    parse_tail,
+    signing_digest,
+    transaction_id,
+)
 
 FEE_TOKEN = Token(ZBC)
 CLOCK_DRIFT = 3600

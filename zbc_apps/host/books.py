@@ -17,7 +17,7 @@ from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.dates import DAY, format_day, parse_day
+from zbc_apps.wire.text import DAY, format_day, parse_day
 
 _LONGEST = {"day": 0, "month": 30 * DAY}
 """How far apart the first seconds of two of a period's days can be."""

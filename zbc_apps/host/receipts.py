@@ -22,14 +22,13 @@ from zbc_apps.host.quotes import pool_statuses
 from zbc_apps.ledger import schema
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS, malformed
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import format_amount
-from zbc_apps.wire.dates import DAY, format_time
+from zbc_apps.wire.text import format_time, format_wait
 from zbc_apps.wire.transaction import parse_head
 
 RECEIPT_VERSION = 1
 _MOST_DATED = 100
-_UNITS = (DAY, "day"), (3600, "hour"), (60, "minute"), (1, "second")
 
 
 class Placement(TypedDict):
@@ -290,9 +289,3 @@ def block_times(receipt: Receipt, time_of: Callable[[int], int]) -> dict[int, in
         with suppress(NotFound):
             times[height] = time_of(height)
     return times
-
-
-def format_wait(blocks: int, seconds: int) -> str:
-    """Such as `155,520 blocks (27 days)`."""
-    count, unit = next((seconds // size, unit) for size, unit in _UNITS if seconds >= 2 * size or size == 1)
-    return f"{blocks:,} block{'s' * (blocks != 1)} ({count:,} {unit}{'s' * (count != 1)})"

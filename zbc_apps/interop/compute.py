@@ -13,7 +13,7 @@ from zbc_apps.games.draw import draw, draw_preimage, splitmix64
 from zbc_apps.games.tickets import read_ticket
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire import vrf
-from zbc_apps.wire.address import format_address, parse_address
+from zbc_apps.wire.accounts import format_address, parse_address
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.signatures import verify_signature

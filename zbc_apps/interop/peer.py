@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, cast
 
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.source import parse_json
 from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import InputError, VerificationFailed, quoted
 from zbc_apps.wire import limits

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 from zbc_apps.chain import values
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import parse_json
+from zbc_apps.chain.source import parse_json
 from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import InputError, LimitExceeded, error_json
 from zbc_apps.host.location import Location

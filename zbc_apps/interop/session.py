@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from zbc_apps import __version__
 from zbc_apps.analysis.queries import QUERIES, answer
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
 from zbc_apps.chain.chain_writer import ChainWriter, check_appendable
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.payload import read_transaction

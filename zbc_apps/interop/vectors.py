@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_records import read_block_record, read_genesis_record
-from zbc_apps.chain.compare import first_difference
+from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import Json
-from zbc_apps.chain.stream import read_file
-from zbc_apps.chain.values import Fields, located
+from zbc_apps.chain.source import read_file
+from zbc_apps.chain.values import Fields, first_difference, located
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import AppsError, InputError, VerificationFailed, quoted
 from zbc_apps.games.catalogue import ZOOBC_GAMES

@@ -19,10 +19,9 @@ from zbc_apps.ledger.working import BlockEffect
 from zbc_apps.protocol.events import EventKind, sum_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.create_app import parse_create_app
-from zbc_apps.wire.dates import DAY
 from zbc_apps.wire.names import Account, AppId, Token
-from zbc_apps.wire.transaction import Head, parse_head
+from zbc_apps.wire.text import DAY
+from zbc_apps.wire.transaction import Head, parse_create_app, parse_head
 
 _COLUMNS = {EventKind.DEPOSIT: 0, EventKind.STAKE: 1, EventKind.PAID: 2, EventKind.DRAWN: 3}
 """Where each kind of event counts among the fields of `Flows`."""

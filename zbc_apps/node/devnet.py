@@ -11,7 +11,7 @@ from zbc_apps.node.host import Host
 from zbc_apps.node.mempool import Mempool
 from zbc_apps.node.transfers import sign_transfer
 from zbc_apps.node.view import FullNode
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer

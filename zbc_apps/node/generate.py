@@ -20,10 +20,9 @@ from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
 from zbc_apps.wire.amounts import COIN, ZBC
-from zbc_apps.wire.create_app import CREATE_APP, CreateApp
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer, scheme_of
-from zbc_apps.wire.transaction import Head, Tail, transaction_id
+from zbc_apps.wire.transaction import CREATE_APP, CreateApp, Head, Tail, transaction_id
 
 _START_TIME = 1_767_225_600
 _BLOCK_SECONDS = 15

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_records import genesis_record, read_genesis_record
+from zbc_apps.chain.chain_files import genesis_record, read_genesis_record
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.signing import Producer
 from zbc_apps.errors import InputError, quoted

@@ -32,7 +32,7 @@ from zbc_apps.node.inputs import (
 )
 from zbc_apps.node.mempool import Dropped, Waiting
 from zbc_apps.node.view import FullNode, Mined, Node
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.transaction import parse_head
 

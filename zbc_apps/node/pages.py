@@ -27,7 +27,7 @@ from zbc_apps.node.rendering import Series, redirect, render, series
 from zbc_apps.node.transfers import Transfer, read_transfer
 from zbc_apps.node.view import FullNode, Node
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.wire.address import format_address
+from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import ZBC, format_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.transaction import parse_head

@@ -15,8 +15,8 @@ from zbc_apps.node.bank import MinedTransfer
 from zbc_apps.node.host import Host
 from zbc_apps.node.mempool import Dropped, Mempool, Waiting
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.wire.dates import format_time
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.text import format_time
 
 Item = TypeVar("Item")
 Mined = Bet | MinedTransfer

@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import ChainReader
-from zbc_apps.chain.chain_records import read_rules
+from zbc_apps.chain.chain_files import ChainReader, read_rules
 from zbc_apps.chain.payload import transaction_payload
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.signing import sign_bet
@@ -28,10 +27,9 @@ from zbc_apps.host.bets import Status
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.amounts import COIN, format_amount
-from zbc_apps.wire.create_app import CREATE_APP
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer
-from zbc_apps.wire.transaction import parse_head, transaction_id
+from zbc_apps.wire.transaction import CREATE_APP, parse_head, transaction_id
 
 if TYPE_CHECKING:  # signing for a file or a ledger does not wait for httpx to load
     from zbc_apps.node.client import Client

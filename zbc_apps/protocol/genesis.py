@@ -10,9 +10,8 @@ from itertools import accumulate, pairwise
 from zbc_apps.errors import InputError
 from zbc_apps.games.fingerprint import require_game
 from zbc_apps.protocol.blocks import check_bytes
-from zbc_apps.protocol.parameters import Rules, Upgrade
+from zbc_apps.protocol.parameters import FrozenDict, Rules, Upgrade
 from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.frozen import FrozenDict
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX, check_integer
 

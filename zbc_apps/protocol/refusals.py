@@ -7,9 +7,8 @@ from zbc_apps.games.catalogue import game_named
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.amounts import format_amount, format_token
-from zbc_apps.wire.create_app import parse_create_app
-from zbc_apps.wire.dates import format_time
-from zbc_apps.wire.transaction import parse_transaction
+from zbc_apps.wire.text import format_time
+from zbc_apps.wire.transaction import parse_create_app, parse_transaction
 
 NOOP_REASONS = {
     NoOp.MALFORMED_BET: "it is not a solo bet: that has one seat, a valid selection, 1 to 100 plays, "

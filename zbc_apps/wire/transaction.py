@@ -1,4 +1,4 @@
-"""A transaction's bytes, versions 1 to 3. Parsing is strict: encoding gives back the input."""
+"""A transaction's bytes, versions 1 to 3, and CreateApp's body. Parsing is strict: encoding gives back the input."""
 
 import struct
 from typing import NamedTuple
@@ -16,6 +16,11 @@ _COMMISSION_TIMEOUT = struct.Struct("<qq")
 _FLAG = struct.Struct("<B")
 _LENGTH = struct.Struct("<I")
 _I64 = struct.Struct("<q")
+CREATE_APP = 24
+"""Its transaction type."""
+CREATE_APP_PREFIX = CREATE_APP.to_bytes(4, "little")
+
+_FIXED = struct.Struct("<BqqBH")
 
 
 class MalformedTransaction(InputError):
@@ -159,3 +164,28 @@ def _encode_escrow(escrow: Escrow | None) -> bytes:
     if escrow.co_signature is None:
         return terms + b"\x00"
     return terms + b"\x01" + _sized(escrow.co_signature) + _I64.pack(escrow.request_id)
+
+
+class CreateApp(NamedTuple):
+    app_type: int
+    token: int
+    stake: int
+    seats: int
+    params: bytes
+    tail: bytes = b""
+    """Only multiplayer apps use it."""
+
+    def encode(self) -> bytes:
+        fixed = _FIXED.pack(self.app_type, self.token, self.stake, self.seats, len(self.params))
+        return fixed + self.params + self.tail
+
+
+def parse_create_app(body: bytes) -> CreateApp | None:
+    """None if the body is cut short."""
+    if len(body) < _FIXED.size:
+        return None
+    app_type, token, stake, seats, params_size = _FIXED.unpack_from(body)
+    end = _FIXED.size + params_size
+    if end > len(body):
+        return None
+    return CreateApp(app_type, token, stake, seats, body[_FIXED.size : end], body[end:])

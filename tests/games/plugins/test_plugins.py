@@ -8,7 +8,7 @@ from tests.node_tables import import_options, write_tables
 from zbc_apps import InputError, PluginGame, Rules, Upgrade
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.fingerprint import fingerprint
-from zbc_apps.wire.create_app import CreateApp
+from zbc_apps.wire.transaction import CreateApp
 
 MADE_UP = """
 import random
