@@ -32,8 +32,7 @@ version = "1.0"
 """
 _MODULE = '''"""Written by `zbc-apps diagnose`: built-in games, with the formulas that gave a node's record."""
 
-from zbc_apps.games import Game, MultiplierWager
-from zbc_apps.games.catalogue import game_named
+from zbc_apps.games import Game, MultiplierWager, game_named
 
 
 class Variant(MultiplierWager):
