@@ -275,3 +275,19 @@ def test_an_events_file_in_the_ledgers_directory_resumes_and_a_link_to_a_ledgers
     ask(*command, db / "events.jsonl")
     (tmp_path / "link").hardlink_to(db / "LOCK")
     assert "another name" in ask(*command, tmp_path / "link", status=2)["error"]
+
+
+@pytest.mark.parametrize("step", ["zbc_apps.chain.lines.EventsFile.add_waiting", "zbc_apps.host.writer.Writer.write"])
+def test_events_follow_the_ledger_and_none_is_lost_to_a_crash(ask, cli, generated, tmp_path, monkeypatch, step):
+    write_lines(tmp_path / "start", read_lines(generated)[:3])
+    arguments = "--db", tmp_path / "db", "--events", (events := tmp_path / "events"), "--trust"
+    ask("replay", tmp_path / "start", *arguments)
+    before = events.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(step, None)
+        with pytest.raises(TypeError):
+            cli("replay", generated, *arguments)
+    assert events.read_bytes() == before
+    ask("replay", generated, *arguments)
+    assert events.read_bytes() == (generated.parent / "events").read_bytes()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["db", "events", "start"]

@@ -171,7 +171,10 @@ def test_no_odd_value_in_an_otherwise_good_request_gives_a_500(tmp_path):
         replies = []
         for path, operations in server.get("openapi.json")["paths"].items():
             for field, text in product(operations.get("get", {}).get("parameters", []), texts):
-                name, good = field["name"], {"bet": "slots"} if path.endswith("quote") else {}
+                name, good = (
+                    field["name"],
+                    {"quote": {"bet": "slots"}, "risk": {"blocks": 3}}.get(path.split("/")[-1], {}),
+                )
                 given = good | {name: text} if field["in"] == "query" else None
                 replies.append(client.get(path.replace(f"{{{name}}}", quote(text)), params=given))
         for key in [*payload, "escrow", "expiry", "survival", "message_hex", "transaction_bytes"]:
@@ -191,3 +194,8 @@ def test_replies_to_random_requests_fit_the_openapi_document(devnet, tmp_path):
     command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", str(examples), "--seed", "1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_simulation_that_would_hold_a_node_for_long_is_refused(devnet):
+    for request in ("blocks=50001&trials=2", "trials=1001", "blocks=50000&traffic=30"):
+        assert "use --db" in devnet.request("GET", f"/api/v1/risk?{request}")[1]

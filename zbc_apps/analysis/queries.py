@@ -43,7 +43,7 @@ from zbc_apps.chain.replies import (
     TipJson,
 )
 from zbc_apps.chain.values import Convert, Fields
-from zbc_apps.errors import ErrorCode, InputError, quoted
+from zbc_apps.errors import ErrorCode, InputError, LimitExceeded, quoted
 from zbc_apps.host.bets import ArgumentKind, Bet, BetFilter, argument
 from zbc_apps.host.module import Module
 from zbc_apps.host.receipts import Receipt
@@ -441,6 +441,14 @@ class RiskQuery(Query[Json]):
     trials: int = argument("integer", "By default 100.", default=100)
     ruin_level: float = argument("number", "Ruin is the pool less its debts at this share of its start.", default=0)
     seed: int = argument("integer", "The same one gives the same answer.", default=0)
+
+    def check_is_short(self) -> None:
+        """Without `blocks`, a trial has about 100,000 bets."""
+        bets = (self.blocks or 100) * max(1, self.traffic or 1) if self.blocks or self.traffic else 100_000
+        if (self.blocks or 0) > 50_000 or bets * self.trials > 10**8:
+            raise LimitExceeded(
+                "a node simulates at most 50,000 blocks, and 100,000,000 bets in all its trials; for more, use --db"
+            )
 
     def answer(self, source: Source) -> Json:
         from zbc_apps.analysis.treasury import assess_ledger  # NumPy is slow to load

@@ -138,7 +138,7 @@ class BulkWriter:
             change.base = ledger.state().view
             if self._events and change.is_step:
                 blocks = [(effect.block.height, effect.events) for effect in change.blocks]
-                self._events.continue_from(change.state.tip.height - len(blocks), blocks)
+                self._events.hold(change.state.tip.height - len(blocks), blocks, change.state.tip.hash)
             self._writing = self._writer.write(change, background=self._disk), change
         self._drop_spill()
         self.change, self._height_to_beat = ledger.stage(after=change), None
@@ -149,6 +149,8 @@ class BulkWriter:
             (written, change), self._writing = self._writing, None
             if written:
                 written.result()
+            if self._events and change.is_step:
+                self._events.add_waiting()
             self._writer.activity.record(change)
             if change.blocks:
                 first = change.blocks[0].block.height

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from zbc_apps.chain.output import Output, check_output, is_stream, open_for_writing
+from zbc_apps.chain.output import Output, check_output, is_stream, open_for_writing, writing
 from zbc_apps.chain.source import FilePath
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.events import Event
@@ -35,7 +36,9 @@ def find_boundary(file: BinaryIO, start: int, is_past: Callable[[bytes], bool]) 
 
 
 class EventsFile:
-    """It is written ahead of the ledger, so whatever stops a replay, the next one only has to cut it back."""
+    """A block's events join it once the block is durable. Until then they wait in a file beside it, so that whatever
+    stops a replay, the next one can finish.
+    """
 
     def __init__(self, path: FilePath, inputs: Iterable[FilePath | None] = (), force: bool = False) -> None:
         others = [each for each in inputs if each and os.path.exists(each)]
@@ -46,24 +49,55 @@ class EventsFile:
         self._path = path
         self._file = open_for_writing(path, "ab")
         self._is_plain = not is_stream(path)
-        self._height: int | None = None
+        self._waiting_path = Path(f"{os.path.realpath(path)}.waiting")
+        self._waiting = 0, b""
+        """The height that the next events follow, and their lines."""
 
-    def continue_from(self, height: int | None, blocks: Iterable[tuple[int, list[Event]]]) -> None:
-        """Keep the events up to that height, or with None, none; and add those of the blocks, each with its height."""
-        if self._is_plain and (height is None or height != self._height):
-            with open(self._path, "rb") as file:
-                self._file.truncate(
-                    0 if height is None else find_boundary(file, 0, lambda line: _is_past(line, height)).end
-                )
-        self._height = height
-        for self._height, events in blocks:
-            self._file.write("".join(json.dumps(event.to_json(self._height)) + "\n" for event in events).encode())
+    def start(self, height: int, events: list[Event]) -> None:
+        """For a new ledger, with its starting block."""
+        self._waiting = -1, _lines([(height, events)])
+        self.add_waiting()
+
+    def resume(self, tip_hash: bytes) -> None:
+        if self._is_plain and self._waiting_path.is_file():
+            heading, _, lines = self._waiting_path.read_bytes().partition(b"\n")
+            if heading.startswith(_heading(tip_hash)):
+                self._waiting = int(heading.split()[-1]), lines
+                self.add_waiting()
+            self._waiting_path.unlink(missing_ok=True)
+
+    def hold(self, height: int, blocks: Iterable[tuple[int, list[Event]]], tip_hash: bytes) -> None:
+        """Before a write that puts these blocks on top of that height, and leaves that tip."""
+        self._waiting = height, (lines := _lines(blocks))
+        if self._is_plain:
+            with writing(self._waiting_path, Output.REPORT) as out:
+                out.writelines([_heading(tip_hash), b"%d\n" % height, lines])
+
+    def add_waiting(self) -> None:
+        height, lines = self._waiting
+        self.cut_back(height)
+        self._file.write(lines)
         self._file.flush()
         if self._is_plain:
             os.fsync(self._file.fileno())
+            self._waiting_path.unlink(missing_ok=True)
+
+    def cut_back(self, height: int) -> None:
+        if self._is_plain:
+            self._file.flush()
+            with open(self._path, "rb") as file:
+                self._file.truncate(find_boundary(file, 0, lambda line: _is_past(line, height)).end)
 
     def close(self) -> None:
         self._file.close()
+
+
+def _heading(tip_hash: bytes) -> bytes:
+    return b"events that lead to %b from height " % tip_hash.hex().encode()
+
+
+def _lines(blocks: Iterable[tuple[int, list[Event]]]) -> bytes:
+    return "".join(json.dumps(event.to_json(height)) + "\n" for height, events in blocks for event in events).encode()
 
 
 def _holds_events(path: FilePath) -> bool:

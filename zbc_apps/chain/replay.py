@@ -48,7 +48,9 @@ class Replica(Module):
             self.created, self._writer.keep = self._writer.created, keep
             self._ledger.stage().adopt(genesis)
             if events and self.created:
-                events.continue_from(None, [(genesis.height, self.read().events(genesis.height))])
+                events.start(genesis.height, self.read().events(genesis.height))
+            elif events:
+                events.resume(self.tip.hash)
             self._resources = stack.pop_all()
 
     def replay(self, genesis: Genesis, blocks: Iterable[Block | Pause]) -> None:
@@ -181,7 +183,7 @@ class Replica(Module):
             bulk.roll_back(end)
         bulk.flush()
         if self._events and pause is Pause.END:
-            self._events.continue_from(bulk.tip.height, [])
+            self._events.cut_back(bulk.tip.height)
         if bulk.tip.height in (end, self._genesis.height):
             self._writer.activity.troubles = {}
         elif was_cut:

@@ -14,7 +14,17 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, FeedQuery, Query, SnapshotQuery, Source, spelling_of
+from zbc_apps.analysis.queries import (
+    QUERIES,
+    BetsJson,
+    BetsQuery,
+    FeedQuery,
+    Query,
+    RiskQuery,
+    SnapshotQuery,
+    Source,
+    spelling_of,
+)
 from zbc_apps.chain.chain_files import chain_lines
 from zbc_apps.chain.payload import parse_payload
 from zbc_apps.chain.replies import AnyJson, bet_json
@@ -104,6 +114,8 @@ def _add_routes(*records: type[Query[AnyJson]]) -> None:
 def _endpoint(record: type[Query[AnyJson]]) -> Callable[..., Json]:
     def answer(request: Request, node: TheNode) -> Json:
         query = _read(record, request)
+        if isinstance(query, RiskQuery):  # the only one whose length the client chooses
+            query.check_is_short()
         with long_query() if query.is_long else nullcontext():
             return dict(query.answer(_source(node)))
 
