@@ -62,9 +62,11 @@ class CheckState:
     def admit(self, transaction: bytes, now: int) -> Admitted:
         """As `Module.check`, after the bets so far. A refused one counts for nothing."""
         games = self._next_block().rules.games
-        self._inspector.inspect_and_remember(transaction, games)  # the signature is checked before blocks must wait
+        inspection = self._inspector.inspect_and_remember(transaction, games)  # before blocks must wait
         with self._writer.lock:
-            return check(self._next_block(), self._inspector, transaction, now, place=True)
+            if (context := self._next_block()).rules.games != games:  # an upgrade has come meanwhile
+                inspection = self._inspector.inspect(transaction, context.rules.games)
+            return _admit(context, transaction, inspection, now, place=True)
 
     def reserve(self, account: bytes, token: int, amount: int) -> None:
         """As `Draft.debit`, for a transaction of the host's own that is waiting."""
@@ -82,9 +84,9 @@ class CheckState:
             return self._context
 
 
-def check(context: Context, inspector: Inspector, transaction: bytes, now: int, place: bool = False) -> Admitted:
-    """Admission against a block in progress. With `place`, an admitted bet joins that block."""
-    return _admit(context, transaction, inspector.inspect_and_remember(transaction, context.rules.games), now, place)
+def check(context: Context, inspector: Inspector, transaction: bytes, now: int) -> Admitted:
+    """Admission against a block in progress, which the bet does not join."""
+    return _admit(context, transaction, inspector.inspect_and_remember(transaction, context.rules.games), now, False)
 
 
 def pick(
