@@ -23,8 +23,8 @@ from zbc_apps.protocol.genesis import Genesis
 
 _DELETED = b""
 """No record of a ledger is empty."""
-_KEYS_PER_WRITE = 32_000
-_BYTES_PER_WRITE = 12 * 2**20
+_KEYS_PER_WRITE = 22_000
+_BYTES_PER_WRITE = 8 * 2**20
 
 
 @dataclass
