@@ -21,7 +21,7 @@ FILES = [
     # The other two find and fingerprint plug-ins, which no vector can ask another implementation to do.
     *(str(path) for path in Path("zbc_apps/games").glob("*.py") if path.stem not in ("catalogue", "fingerprint")),
     *map(str, Path("zbc_apps/consensus").glob("*.py")),
-    "zbc_apps/protocol/parameters.py",
+    "zbc_apps/protocol/envelopes.py",
 ]
 
 # Of cosmic-ray's eleven replacements for each operator, the nearest: a slip, not nonsense.

@@ -31,9 +31,10 @@ from .ledger.database import WriteBatch
 from .ledger.records import BalanceChanges, HeightRange
 from .ledger.snapshot import SnapshotInfo
 from .protocol.blocks import Block, Deposit, Header
+from .protocol.envelopes import Envelope
 from .protocol.events import Event, EventKind, NoOp
 from .protocol.genesis import Genesis
-from .protocol.parameters import Envelope, PluginGame, Rules, Upgrade
+from .protocol.parameters import PluginGame, Rules, Upgrade
 from .wire.amounts import ZBC
 
 __version__: str

@@ -26,9 +26,9 @@ from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis, require_games
-from zbc_apps.protocol.parameters import ENVELOPES
 
 MOST_LUCK = 1e-4
 """A fit counts only if the chance that it is luck is at most this."""

@@ -22,7 +22,8 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.game import Wager
 from zbc_apps.host.bets import Bet
 from zbc_apps.ledger.records import WindowShare
-from zbc_apps.protocol.parameters import ENVELOPES, Rules
+from zbc_apps.protocol.envelopes import ENVELOPES
+from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import ZBC, parse_amount
 from zbc_apps.wire.integers import MAX, MIN, check_integer

@@ -16,9 +16,10 @@ from zbc_apps.chain.values import Fields, located
 from zbc_apps.errors import InputError, InvalidBlock, quoted
 from zbc_apps.host.module import Module
 from zbc_apps.protocol.blocks import Block, Deposit, Header
+from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import ENVELOPES, Rules, Upgrade
+from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3

@@ -17,7 +17,8 @@ from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, bar, labelled, progress, reporting, table
 from zbc_apps.errors import InputError
 from zbc_apps.fair.crash_schemes import scheme_odds
-from zbc_apps.protocol.parameters import ENVELOPES, Rules
+from zbc_apps.protocol.envelopes import ENVELOPES
+from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.amounts import COIN, ZBC, format_amount, parse_amount
 
 _MOST_ROWS = 40

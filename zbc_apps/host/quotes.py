@@ -21,9 +21,9 @@ from zbc_apps.ledger.records import Exposure, OpenBet, Pool, WindowShare
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer
+from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
 from zbc_apps.protocol.events import EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import ENVELOPES, Envelope
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import format_amount
 from zbc_apps.wire.integers import check_integer

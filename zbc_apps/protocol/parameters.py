@@ -2,50 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, EXTRA_GAMES, ZOOBC_GAMES
+from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.wire.integers import check_integer
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 LONGEST_DELAY = 1_000_000
 UPGRADABLE = ("cap_basis_points", "envelope", "min_fee", "extra_games", "loss_limit_basis_points", "plugin_games")
-
-
-class Envelope(StrEnum):
-    """Each row has a name, whether it spends only the window's stakes, whether it deducts the window's payments,
-    and the reason that a receipt gives for a debt.
-    """
-
-    GROSS = "gross", True, False, "the gross envelope lets a block pay only as much as was staked in the window"
-    NET = (
-        "net",
-        True,
-        True,
-        "the net envelope lets a block pay only the window's stakes less what was paid against them",
-    )
-    NONE = "none", False, False, "a block can pay only what the pool holds"
-
-    spends_only_stakes: bool
-    deducts_payments: bool
-    explanation: str
-
-    def __new__(cls, name: str, spends_only_stakes: bool, deducts_payments: bool, explanation: str) -> Self:
-        row = str.__new__(cls, name)
-        row._value_ = name
-        row.spends_only_stakes, row.deducts_payments, row.explanation = (
-            spends_only_stakes,
-            deducts_payments,
-            explanation,
-        )
-        return row
-
-
-ENVELOPES = {envelope.value: envelope for envelope in Envelope}
 
 
 class FrozenDict(dict[Key, Value]):
