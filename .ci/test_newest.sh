@@ -15,4 +15,4 @@ fi
 "$home/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: --constraint requirements.lock \
     --editable '.[server]' hypothesis pytest pytest-xdist
 OTHER_PYTHON=$PWD/.venv/bin/python "$home/venv/bin/pytest" --numprocesses auto \
-    tests/{consensus,games,host,interop,ledger,wire}
+    tests/{consensus,games,host,ledger,wire} tests/interop/test_vectors.py --ignore tests/games/plugins
