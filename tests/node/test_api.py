@@ -192,6 +192,7 @@ def test_replies_to_random_requests_fit_the_openapi_document(devnet, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{devnet.url}/api/v1/openapi.json"]
     examples = settings().max_examples // 20
     command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", str(examples), "--seed", "1"]
+    command += ["--exclude-path", "/api/v1/risk"]  # a simulation takes seconds, and the test above covers its fields
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

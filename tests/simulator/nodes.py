@@ -293,7 +293,12 @@ class SeparateStoreNode(Node):
         self._last_in_the_file, self._upgrades_in_the_file = self._writer._last[:2], len(self.module.genesis.upgrades)
 
     def _start_as_first_released(self, genesis: Genesis | None) -> None:
-        """The recovery that the manual once gave may be refused, but must lose nothing."""
+        """The recovery that the manual once gave may be refused, but must lose nothing.
+
+        A bank that has joined and taken no step says only 0, as a new one does, so only `at` can place it.
+        """
+        if not self.sequence:
+            return
         with suppress(InputError), Module(self.directory, genesis, bank=self) as apps:
             while self.sequence > apps.sequence:
                 self._balances.subtract(self._steps.pop().balance_changes)
