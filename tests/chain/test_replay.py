@@ -291,3 +291,10 @@ def test_events_follow_the_ledger_and_none_is_lost_to_a_crash(ask, cli, generate
     ask("replay", generated, *arguments)
     assert events.read_bytes() == (generated.parent / "events").read_bytes()
     assert sorted(each.name for each in tmp_path.iterdir()) == ["db", "events", "start"]
+
+
+def test_force_does_not_give_up_the_chain_on_standard_input_for_its_events(generated, tmp_path):
+    (chain := tmp_path / "chain").write_bytes(generated.read_bytes())
+    with chain.open("rb") as stdin:
+        assert finish("replay", "-", "--events", chain, "--force", stdin=stdin).status == 2
+    assert chain.read_bytes() == generated.read_bytes()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from zbc_apps.chain.output import Output, check_output, is_stream, open_for_writing, writing
+from zbc_apps.chain.output import Output, check_output, is_same_file, is_stream, open_for_writing, writing
 from zbc_apps.chain.source import FilePath
 from zbc_apps.errors import InputError
 from zbc_apps.protocol.events import Event
@@ -41,8 +41,8 @@ class EventsFile:
     """
 
     def __init__(self, path: FilePath, inputs: Iterable[FilePath | None] = (), force: bool = False) -> None:
-        others = [each for each in inputs if each and os.path.exists(each)]
-        if not _holds_events(path) or any(os.path.samefile(each, path) for each in others):
+        others = [each for each in inputs if each is not None]
+        if not _holds_events(path) or any(is_same_file(Path(path), each) for each in others):
             check_output(path, Output.REPORT, inputs=others, force=force)
             if os.path.isfile(path) and os.stat(path).st_nlink > 1:  # it is cut in place
                 raise InputError(f"{path} is a hard link to another file; give the output another name")

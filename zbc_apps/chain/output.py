@@ -69,7 +69,7 @@ def check_output(path: FilePath, kind: Output, *, inputs: Iterable[FilePath | No
     if path == "-" or is_stream(path):
         return
     target = Path(os.path.realpath(path))
-    if any(_is_same_file(target, each) for each in inputs if each is not None):
+    if any(is_same_file(target, each) for each in inputs if each is not None):
         raise InputError(f"{path} is also one of this command's other files; give the output another name")
     if _is_ledger(target.parent) and (os.path.exists(target) or _LEVELDB_NAME.fullmatch(target.name)):
         raise InputError(f"{path} is in a ledger's directory; give the output a name outside it")
@@ -105,7 +105,7 @@ def _has_content(target: Path) -> bool:
     return os.path.exists(target) and target.stat().st_size > 0
 
 
-def _is_same_file(target: Path, other: FilePath) -> bool:
+def is_same_file(target: Path, other: FilePath) -> bool:
     try:
         return os.path.samestat(target.stat(), os.stat(0 if other == "-" else other))
     except OSError:
