@@ -3,10 +3,14 @@
 import http.client
 import json
 import re
+import socket
 import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
+
+import httpx
+import uvicorn
 
 from tests.commands import start
 from zbc_apps.node.devnet import TEST_ACCOUNTS
@@ -78,6 +82,21 @@ def in_process(node):
     """The same web server, on a node that the test holds."""
     with listening("127.0.0.1", 0, ()) as listener, serve_node(node, listener, threading.Event()):
         yield Client(listener.url)
+
+
+@contextmanager
+def hosted(app, path=""):
+    """A client of an application that runs in a host's own web server."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+        try:
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @contextmanager

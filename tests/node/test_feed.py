@@ -3,9 +3,9 @@
 import threading
 
 import pytest
-from starlette.testclient import TestClient
 
 from tests.kit import RIVAL, Chain, app_id, bet
+from tests.node.devnet import hosted
 from zbc_apps.server import explorer
 from zbc_apps.tools import verify_receipt
 
@@ -19,7 +19,7 @@ def chain():
 
 @pytest.fixture
 def client(chain):
-    with TestClient(explorer(chain.module), base_url="http://localhost/api/v1") as client:
+    with hosted(explorer(chain.module), "/api/v1") as client:
         yield client
 
 
@@ -66,4 +66,4 @@ def test_a_receipts_confirmations_grow_and_are_no_verified_field(chain, client):
 def test_the_rules_hash_is_in_the_info_and_the_metrics(chain, client):
     digits = chain.genesis.rules_hash.hex()
     assert client.get("node/info").json()["rules_hash"] == client.get("rules").json()["rules_hash"] == digits
-    assert f'zbc_apps_rules_info{{rules_hash="{digits}"}} 1.0' in client.get("http://localhost/metrics").text
+    assert f'zbc_apps_rules_info{{rules_hash="{digits}"}} 1.0' in client.get(client.base_url.join("/metrics")).text

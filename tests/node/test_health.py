@@ -5,10 +5,9 @@ import time
 from dataclasses import replace
 
 import pytest
-from starlette.testclient import TestClient
 
 from tests.kit import NOW, Chain, bet, genesis
-from tests.node.devnet import in_process, paused
+from tests.node.devnet import hosted, in_process, paused
 from zbc_apps import InvalidBlock
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
@@ -28,7 +27,7 @@ def advice(server):
 
 
 def test_an_old_tip_is_reported_until_a_block_comes(chain):
-    with TestClient(explorer(chain.module), "http://localhost") as client:
+    with hosted(explorer(chain.module)) as client:
         for block_time, causes in ((NOW, ["stale_tip"]), (int(time.time()), [])):
             chain.add(time=block_time)
             health = client.get("/api/v1/health")

@@ -1,7 +1,5 @@
 """A running node's queries, metrics and connections; and a host's own."""
 
-import http.client
-import json
 import re
 import resource
 import shutil
@@ -11,18 +9,19 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
-import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.commands import code_block, finish, start
-from tests.kit import Chain, bet, genesis
-from tests.node.devnet import Devnet, serving
+from tests.kit import ALICE, BOB, Chain, bet, genesis
+from tests.node.devnet import Devnet, hosted, serving
 from zbc_apps import HostDatabase, Module, read_blocks, read_genesis
 from zbc_apps.node import devnet
 from zbc_apps.node.host import Host
 from zbc_apps.node.mempool import Mempool
+from zbc_apps.server import explorer
 
 
 @pytest.fixture
@@ -110,29 +109,39 @@ def test_logging_is_silent_unless_asked_for(generated):
 def test_the_manuals_host_mounts_the_explorer_under_a_path():
     chain, names = Chain(), {}
     chain.add(bet())
-    exec(code_block("operating.md", "explorer("), {"apps": chain.module}, names)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(names["site"], log_level="error"))
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        connection = http.client.HTTPConnection(*listener.getsockname(), timeout=60)
+    exec(
+        code_block("operating.md", "explorer("),
+        {"apps": chain.module, "bank": SimpleNamespace(balances=lambda _: {})},
+        names,
+    )
+    with chain.module, hosted(names["site"]) as client:
+        chain.idle()
+        assert client.get("/bets/api/v1/pool").json()["height"] == 3
+        assert client.get("/bets/api/v1/apps/1").json()["code"] == 404
+        assert "after 1 drawn bet" in client.get("/bets/house").text
+        links = set(re.findall(r'(?:href|action)="(/[^"]*)"', client.get("/bets/").text)) - {"/bets/search"}
+        assert {link.startswith("/bets/") and client.get(link).status_code for link in links} == {200}
+        assert (client.get("/bets/metrics").status_code, client.get("/bets/place").status_code) == (200, 404)
 
-        def get(path):
-            connection.request("GET", path)
-            return (response := connection.getresponse()).status, response.read().decode()
 
-        try:
-            chain.idle()
-            assert json.loads(get("/bets/api/v1/pool")[1])["height"] == 3
-            assert json.loads(get("/bets/api/v1/apps/1")[1])["code"] == 404
-            assert "after 1 drawn bet" in get("/bets/house")[1]
-            links = set(re.findall(r'(?:href|action)="(/[^"]*)"', get("/bets/")[1]))
-            assert {link.startswith("/bets/") and get(link)[0] for link in links - {"/bets/search"}} == {200}
-            assert (get("/bets/metrics")[0], get("/bets/place")[0]) == (200, 404)
-        finally:
-            connection.close()
-            server.should_exit = True
-            thread.join()
-            chain.module.close()
+def test_a_host_gives_its_explorer_its_own_balances():
+    chain, held = Chain(), {ALICE.account: {0: 1234 * 10**8, -5: 77}}
+    with hosted(explorer(chain.module)) as client:
+        assert "its host's" in client.get(f"/api/v1/accounts/{ALICE.account.hex()}").json()["error"]
+    with hosted(explorer(chain.module, balances=lambda account: held.get(account, {}))) as client:
+        alices, bobs = (client.get(f"/api/v1/accounts/{each.account.hex()}").json() for each in (ALICE, BOB))
+        assert (alices["spendable_balance"], alices["tokens"]["-5"]) == (1234 * 10**8, "77")
+        assert "account does not exist" in bobs["error"]
+        assert "1,234" in client.get(f"/accounts/{ALICE.account.hex()}").text
+        assert "no bets and no balance" in client.get(f"/accounts/{BOB.account.hex()}").text
+
+
+@pytest.mark.filterwarnings("ignore:Using `httpx` with")  # it would prefer httpx2, which nothing else here needs
+def test_the_explorer_starts_under_starlettes_test_client():
+    from starlette.testclient import TestClient
+
+    with TestClient(explorer(Chain().module), "http://localhost") as client:
+        assert client.get("/api/v1/pool").json()["height"] == 0
 
 
 @pytest.mark.parametrize("prefix", ["apps/", "hex:617070732f"])

@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from starlette.testclient import TestClient
 
 from tests.kit import BOB, Chain
-from tests.node.devnet import serving
+from tests.node.devnet import hosted, serving
 from zbc_apps.server import explorer
 
 WALLET = "https://wallet.example"
@@ -26,7 +25,7 @@ def test_a_wallet_places_a_bet_and_cannot_use_the_faucet_or_the_forms(tmp_path):
 
 
 def test_a_browser_is_told_that_only_the_wallet_may_read_replies_and_refusals():
-    with TestClient(explorer(Chain().module, origins=WALLET), "http://localhost") as client:
+    with hosted(explorer(Chain().module, origins=WALLET)) as client:
         asked = client.options("/api/v1/check", headers=FROM_THE_WALLET | {"Access-Control-Request-Method": "POST"})
         assert (asked.status_code, asked.headers["access-control-allow-headers"]) == (204, "Content-Type")
         for reply in (asked, *(client.get(f"/api/v1/{path}", headers=FROM_THE_WALLET) for path in ("pool", "apps/1"))):

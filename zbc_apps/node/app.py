@@ -18,18 +18,21 @@ from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.guard import Guard, error_response
 from zbc_apps.node.inputs import ReadOnly, TheNode
 from zbc_apps.node.rendering import render
-from zbc_apps.node.view import Node
+from zbc_apps.node.view import BalancesOf, Node
 
 _STATUSES = {ReadOnly: 403, NotFound: 404, LimitExceeded: 413, LedgerBusy: 503, StorageError: 503}
 
 
-def explorer(module: Module, *, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> ASGIApp:
+def explorer(
+    module: Module, *, hosts: Iterable[str] = (), origins: Iterable[str] = (), balances: BalancesOf | None = None
+) -> ASGIApp:
     """The read-only API, the explorer and `/metrics` on a host's own module, as an ASGI application.
 
     It can be mounted under any path. It answers to the loopback names, and to those in `hosts`. Pages from the
-    `origins` may call its API.
+    `origins` may call its API. Any thread may ask `balances` for an account's amounts, by token.
     """
-    return create_app(Node(module), *([given] if isinstance(given, str) else given for given in (hosts, origins)))
+    hosts, origins = ([given] if isinstance(given, str) else given for given in (hosts, origins))
+    return create_app(Node(module, balances), hosts, origins)
 
 
 def create_app(node: Node, hosts: Iterable[str], origins: Iterable[str] = ()) -> ASGIApp:

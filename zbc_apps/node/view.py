@@ -20,6 +20,8 @@ from zbc_apps.wire.text import format_time
 
 Item = TypeVar("Item")
 Mined = Bet | MinedTransfer
+BalancesOf = Callable[[bytes], Mapping[int, int]]
+"""An account's amounts by token, and none for an account that is unknown."""
 
 client_has_left = ContextVar[Callable[[], bool]]("client_has_left", default=lambda: False)
 """For the request that is being answered."""
@@ -28,10 +30,11 @@ client_has_left = ContextVar[Callable[[], bool]]("client_has_left", default=lamb
 class Node:
     seconds_until_stale = 600.0
 
-    def __init__(self, module: Module, *, is_replica: bool = False) -> None:
+    def __init__(self, module: Module, balances: BalancesOf | None = None, *, is_replica: bool = False) -> None:
         """A replica has one source of blocks, so an invalid one halts it."""
         self.module = module
         self.bank = module.bank if isinstance(module, Host) else None
+        self._hosts_balances = self.bank.balances if self.bank else balances
         self.is_replica = is_replica
         self.is_stopping = False
         self.block_time = 0.0
@@ -44,9 +47,9 @@ class Node:
         return self.module.genesis.rules_at(self.module.tip.height + 1)
 
     def balances(self, account: bytes) -> Mapping[int, int] | None:
-        """Empty for an unknown account, and None if the balances are another host's."""
-        if self.bank:
-            return self.bank.balances(account)
+        """Empty for an unknown account, and None if the balances are a host's that does not show them."""
+        if self._hosts_balances:
+            return self._hosts_balances(account)
         return None if self.module.genesis.balances is None else self.module.read().balances(account)
 
     def waiting(self) -> dict[bytes, Waiting]:
