@@ -174,3 +174,20 @@ def test_a_long_switch_prunes_nothing_that_the_file_still_needs(archive, tmp_pat
         branch.switch()
         writer.keep_level(module)
     assert (tmp_path / "new").read_bytes() == path.read_bytes()
+
+
+def test_a_file_that_is_no_chain_is_refused_without_advice_to_force_it(tmp_path):
+    (tmp_path / "notes").write_text("kept")
+    with pytest.raises(InputError, match="only a plain JSON Lines chain"):
+        ChainWriter(tmp_path / "notes", genesis())
+    assert (tmp_path / "notes").read_text() == "kept"
+
+
+def test_a_level_file_is_not_read_again_for_each_block(archive, monkeypatch):
+    chain, path = archive
+    with ChainWriter(path, chain.genesis) as writer, monkeypatch.context() as patch:
+        patch.setattr(f"{ChainWriter.__module__}.open_stream", None)
+        chain.add()
+        writer.keep_level(chain.module)
+        writer.append(chain.next_block())
+    assert [block.header.height for block in read_blocks(path)] == list(range(1, 13))

@@ -35,6 +35,7 @@ REPLACES = {
     Output.CHAIN: {"nothing"},
     Output.SECRET: {"nothing"},
     Output.SNAPSHOT: {"nothing", "snapshot", "gzipped snapshot"},
+    Output.EVENTS: {"nothing", "report", "events", "picture"},
     Output.REPORT: {"nothing", "report", "events", "picture"},
 }
 

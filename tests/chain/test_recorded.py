@@ -1,10 +1,12 @@
 """`replay --expect`."""
 
+import os
+
 import pytest
 
 from tests.commands import read_lines, write_lines
 from tests.kit import Chain, app, bet, signed
-from zbc_apps import Module
+from zbc_apps import InputError, Module
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.recorded import Recording
 from zbc_apps.wire.amounts import COIN, format_amount
@@ -141,3 +143,9 @@ def test_a_no_ops_receipt_gives_the_wrong_byte_or_the_cap_and_the_payout():
     assert f"pay 990.00 ZBC, and the cap was {format_amount(pool // 20)}" in too_large
     assert f"on a pool of {format_amount(pool)}" in too_large
     assert "start with ee" in malformed
+
+
+@pytest.mark.parametrize("path", ["-", os.devnull])
+def test_a_recording_is_a_plain_file(path):
+    with pytest.raises(InputError, match="plain file"):
+        Recording(path)

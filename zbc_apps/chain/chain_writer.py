@@ -11,16 +11,17 @@ from itertools import takewhile
 from typing import BinaryIO, NamedTuple, Self
 
 from zbc_apps.chain import values
-from zbc_apps.chain.chain_files import block_record, genesis_record, json_line, read_genesis
+from zbc_apps.chain.chain_files import block_record, genesis_record, json_line, read_genesis_record
 from zbc_apps.chain.lines import find_boundary
 from zbc_apps.chain.output import Output, check_output, open_for_writing, writing
-from zbc_apps.chain.source import open_stream
+from zbc_apps.chain.source import open_stream, parse_json
 from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.stored_genesis import check_same_chain
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.limits import LIFTED
 
 
 class _Line(NamedTuple):
@@ -29,29 +30,36 @@ class _Line(NamedTuple):
     end: int
 
 
-def check_appendable(path: str, genesis: Genesis) -> None:
-    """Raises unless a writer of that chain could open it. Nothing is changed."""
-    check_output(path, Output.CHAIN)
+class _Contents(NamedTuple):
+    genesis: Genesis
+    start: _Line
+    """The genesis's line."""
+    first_height: int
+    """Its first block's, or `MAX` if it has none."""
+    last: _Line
+
+
+def check_appendable(path: str, genesis: Genesis) -> _Contents | None:
+    """Raises unless a writer of that chain could open it. Gives what it holds, if anything, and changes nothing."""
+    check_output(path, Output.CHAIN, force=True)  # reading it is what shows that it is a chain
     if os.path.exists(path) and os.path.getsize(path):
-        held, _, last = _scan(path)
-        check_same_chain(path, held, _with_balances_of(held, genesis), last.height)
-    elif not os.access(os.path.dirname(path) or ".", os.W_OK):
+        held = _scan(path)
+        check_same_chain(path, held.genesis, _with_balances_of(held.genesis, genesis), held.last.height)
+        return held
+    if not os.access(os.path.dirname(path) or ".", os.W_OK):
         raise InputError(f"cannot write {path}: its directory is missing, or may not be written")
+    return None
 
 
 class ChainWriter:
     """Appends to a JSON Lines chain file, across forks, restarts and failed writes."""
 
-    _genesis: Genesis
-    """The file's."""
-
     def __init__(self, path: str | os.PathLike[str], genesis: Genesis) -> None:
         self._path, self._wanted, self._highest = os.fspath(path), genesis, 0
-        check_appendable(self._path, genesis)
-        if not os.path.exists(path) or not os.path.getsize(path):
+        if not (held := check_appendable(self._path, genesis)):
             with writing(path, Output.CHAIN) as out:
                 out.write(json_line(genesis_record(genesis)))
-        self._open()
+        self._open(held or _scan(self._path))
         # A genesis that lacks an upgrade may only be old. It is believed once a node has run with it.
         if set(self._genesis.upgrades) <= set(genesis.upgrades):
             self._rewrite()
@@ -67,15 +75,15 @@ class ChainWriter:
         It drops the blocks that the ledger has undone, and adds those that the file lacks. A file that is ahead of a
         lost or rebuilt ledger is left whole until the ledger catches up.
         """
-        self._notice_other_writers()
+        self._refresh()
         reader, self._wanted = apps.read(), apps.genesis
         shared = top = min(self.height, reader.tip.height)
         try:
             while (line := self._line_at(shared)).end > self._start.end and line.hash != reader.tip_at(shared).hash:
                 shared -= 1
             if shared < top or self.height <= apps.highest_height:
-                self.truncate(shared)
-            first = self._first_height()
+                self._cut(shared)
+            first = self._first_height
             is_late = reader.first_height < first <= shared and self._start.height + 1 < first
             self._rewrite(takewhile(lambda block: block.header.height < first, reader.blocks()) if is_late else None)
             self._add(reader.blocks(reader.first_height if self._last == self._start else self.height + 1))
@@ -87,33 +95,24 @@ class ChainWriter:
 
         If the disk fails, this raises `OSError` and leaves the file whole, so it can be called again.
         """
-        self._notice_other_writers()
+        self._refresh()
         header = block.header
         if self._line_at(header.height)[:2] == (header.height, header.hash):
             return
         parent = self._line_at(header.height - 1)
         # A node that began from a snapshot has no blocks from before it.
         starts_late = parent == self._start and self._start.height < header.height - 1
-        starts_late = starts_late and self._first_height() in (header.height, MAX)
+        starts_late = starts_late and self._first_height in (header.height, MAX)
         if not starts_late and parent[:2] != (header.height - 1, header.previous_hash):
             raise InputError(f"block {header.height} cannot follow the chain file, which ends at {self.height}")
-        self.truncate(header.height - 1)
+        self._cut(header.height - 1)
         self._rewrite()
         self._add([block])
 
     def truncate(self, height: int) -> None:
         """Drop the blocks above `height`, as long as a rollback could reach it."""
-        self._notice_other_writers()
-        if check_integer("height", height) < self.height:
-            kept, depth = self._line_at(height), self._genesis.rules.rollback_depth
-            if max(height, self._first_height() - 1) < self._highest - depth:
-                raise InputError(
-                    f"cutting {self._path} from block {self._highest} to {height} is deeper than the rollback_depth of "
-                    f"{depth:,}, so it would lose blocks that no fork has undone. Call keep_level(apps) instead",
-                    code=ErrorCode.ROLLBACK_TOO_DEEP,
-                )
-            self._file.truncate(kept.end)
-            self._last = kept
+        self._refresh()
+        self._cut(check_integer("height", height))
 
     def close(self) -> None:
         self._file.close()
@@ -124,19 +123,35 @@ class ChainWriter:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _open(self) -> None:
-        self._genesis, self._start, self._last = _scan(self._path)
+    def _open(self, held: _Contents) -> None:
+        self._genesis, self._start, self._first_height, self._last = held
         self._highest = max(self._highest, self.height)
-        self._file: BinaryIO = open_for_writing(self._path, "r+b")
+        self._file = open_for_writing(self._path, "r+b")
+        self._opened = os.fstat(self._file.fileno())
         self._file.truncate(self._last.end)
         if os.pread(self._file.fileno(), 1, self._last.end - 1) != b"\n":
             os.pwrite(self._file.fileno(), b"\n", self._last.end - 1)
 
-    def _notice_other_writers(self) -> None:
+    def _refresh(self) -> None:
+        """Open the file again if it has grown, shrunk or been replaced."""
         named = os.stat(self._path)
-        if named.st_size != self._last.end or not os.path.samestat(named, os.fstat(self._file.fileno())):
+        if named.st_size != self._last.end or not os.path.samestat(named, self._opened):
+            held = _scan(self._path)
             self.close()
-            self._open()
+            self._open(held)
+
+    def _cut(self, height: int) -> None:
+        if height >= self.height:
+            return
+        kept, depth = self._line_at(height), self._genesis.rules.rollback_depth
+        if max(height, self._first_height - 1) < self._highest - depth:
+            raise InputError(
+                f"cutting {self._path} from block {self._highest} to {height} is deeper than the rollback_depth of "
+                f"{depth:,}, so it would lose blocks that no fork has undone. Call keep_level(apps) instead",
+                code=ErrorCode.ROLLBACK_TOO_DEEP,
+            )
+        self._file.truncate(kept.end)
+        self._last, self._first_height = kept, MAX if kept == self._start else self._first_height
 
     def _rewrite(self, earlier: Iterable[Block] | None = None) -> None:
         """If the upgrades to come have changed, or there are blocks to put before its first."""
@@ -148,24 +163,24 @@ class ChainWriter:
                 out.write(json_line(genesis_record(genesis)))
                 out.writelines(json_line(block_record(block)) for block in earlier or ())
                 shutil.copyfileobj(existing, out)
-            self.close()
-            self._open()
+            self._refresh()
 
     def _add(self, blocks: Iterable[Block]) -> None:
-        descriptor, last = self._file.fileno(), self._last
+        descriptor, first, last = self._file.fileno(), self._first_height, self._last
         try:
             for block in blocks:
                 line, written = json_line(block_record(block)), 0
                 while written < len(line):
                     written += os.pwrite(descriptor, line[written:], last.end + written)
                 last = _Line(block.header.height, block.header.hash, last.end + len(line))
+                first = min(first, last.height)
             if last is not self._last:
                 os.fsync(descriptor)
         except BaseException:
             with suppress(OSError):
                 os.ftruncate(descriptor, self._last.end)
             raise
-        self._last, self._highest = last, max(self._highest, last.height)
+        self._first_height, self._last, self._highest = first, last, max(self._highest, last.height)
 
     def _line_at(self, height: int) -> _Line:
         """The last one that is not above that height, or else the genesis's."""
@@ -175,31 +190,32 @@ class ChainWriter:
             line, end = find_boundary(file, self._start.end, lambda line: _parse(self._path, line, 0).height > height)
         return _parse(self._path, line, end) if line else self._start
 
-    def _first_height(self) -> int:
-        with open_stream(self._path) as file:
-            file.seek(self._start.end)
-            line = next((each for each in file if each.strip()), b"")
-        return _parse(self._path, line, 0).height if line.endswith(b"\n") else MAX
 
-
-def _scan(path: str) -> tuple[Genesis, _Line, _Line]:
-    """Its genesis, its first line and its last whole one. A crash may have cut a line short, or left zeros in it."""
+def _scan(path: str) -> _Contents:
     with open_stream(path) as file:
         line = file.readline()
         if not (line.startswith(b'{"') and line.endswith(b"}\n")):
             raise InputError(f"{path}: only a plain JSON Lines chain can be appended to")
-        genesis = read_genesis(path, limits=False)
-        first = _Line(genesis.height, genesis.hash, len(line))
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            end = text.rfind(b"\n") + 1
-            with suppress(InputError):  # a block may lack only its line feed
-                return genesis, first, _parse(path, text[end:], len(text) + 1)
-            while end > first.end:
-                line = text[(start := text.rfind(b"\n", 0, end - 1) + 1) : end]
-                if line.strip() and (b"\0" not in line or end < len(text)):
-                    return genesis, first, _parse(path, line, end)
-                end = start
-    return genesis, first, first
+        with values.located(path):
+            genesis = read_genesis_record(parse_json(line, LIFTED))
+        start = _Line(genesis.height, genesis.hash, len(line))
+        if not (last := _last_block(path, file, start.end)):
+            return _Contents(genesis, start, MAX, start)
+        return _Contents(genesis, start, _parse(path, next(filter(bytes.strip, file)), 0).height, last)
+
+
+def _last_block(path: str, file: BinaryIO, after: int) -> _Line | None:
+    """A crash may have cut the last line short, or left zeros in it."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        end = text.rfind(b"\n") + 1
+        with suppress(InputError):  # a block may lack only its line feed
+            return _parse(path, text[end:], len(text) + 1)
+        while end > after:
+            line = text[(start := text.rfind(b"\n", 0, end - 1) + 1) : end]
+            if line.strip() and (b"\0" not in line or end < len(text)):
+                return _parse(path, line, end)
+            end = start
+    return None
 
 
 def _parse(path: str, line: bytes, end: int) -> _Line:

@@ -4,35 +4,26 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from zbc_apps.chain.output import Output, check_output, is_same_file, is_stream, open_for_writing, writing
+from zbc_apps.chain.output import Output, check_output, is_stream, open_for_writing, writing
 from zbc_apps.chain.source import FilePath
-from zbc_apps.errors import InputError
 from zbc_apps.protocol.events import Event
-from zbc_apps.wire.integers import MAX
 
 
-class Boundary(NamedTuple):
-    line: bytes
-    """The last line before it; empty if there is none."""
-    end: int
-    """Where that line ends."""
-
-
-def find_boundary(file: BinaryIO, start: int, is_past: Callable[[bytes], bool]) -> Boundary:
-    """Between the whole lines from `start` on that are not past, and the rest. It reads a few dozen of them."""
-    found, high = Boundary(b"", start), file.seek(0, os.SEEK_END)
-    while found.end < high:
-        file.seek((found.end + high) // 2)
+def find_boundary(file: BinaryIO, start: int, is_past: Callable[[bytes], bool]) -> tuple[bytes, int]:
+    """The last whole line from `start` on that is not past, if there is one, and its end. It reads a few dozen."""
+    found, low, high = b"", start, file.seek(0, os.SEEK_END)
+    while low < high:
+        file.seek((low + high) // 2)
         file.readline()
-        at = file.seek(file.tell() if file.tell() < high else found.end)
-        line = next((each for each in file if each.strip()), b"")
+        at = file.seek(file.tell() if file.tell() < high else low)
+        line = next(filter(bytes.strip, file), b"")
         if line.endswith(b"\n") and not is_past(line):
-            found = Boundary(line, file.tell())
+            found, low = line, file.tell()
         else:
             high = at
-    return found
+    return found, low
 
 
 class EventsFile:
@@ -41,11 +32,7 @@ class EventsFile:
     """
 
     def __init__(self, path: FilePath, inputs: Iterable[FilePath | None] = (), force: bool = False) -> None:
-        others = [each for each in inputs if each is not None]
-        if not _holds_events(path) or any(is_same_file(Path(path), each) for each in others):
-            check_output(path, Output.REPORT, inputs=others, force=force)
-            if os.path.isfile(path) and os.stat(path).st_nlink > 1:  # it is cut in place
-                raise InputError(f"{path} is a hard link to another file; give the output another name")
+        check_output(path, Output.EVENTS, inputs=inputs, force=force)
         self._path = path
         self._file = open_for_writing(path, "ab")
         self._is_plain = not is_stream(path)
@@ -86,7 +73,8 @@ class EventsFile:
         if self._is_plain:
             self._file.flush()
             with open(self._path, "rb") as file:
-                self._file.truncate(find_boundary(file, 0, lambda line: _is_past(line, height)).end)
+                _, end = find_boundary(file, 0, lambda line: _is_past(line, height))
+            self._file.truncate(end)
 
     def close(self) -> None:
         self._file.close()
@@ -98,13 +86,6 @@ def _heading(tip_hash: bytes) -> bytes:
 
 def _lines(blocks: Iterable[tuple[int, list[Event]]]) -> bytes:
     return "".join(json.dumps(event.to_json(height)) + "\n" for height, events in blocks for event in events).encode()
-
-
-def _holds_events(path: FilePath) -> bool:
-    if is_stream(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return not _is_past(file.readline(2**10), MAX)
 
 
 def _is_past(line: bytes, height: int) -> bool:

@@ -23,6 +23,7 @@ _OPEN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 _LEVELDB_NAME = re.compile(r"\d+\.(log|ldb|sst)|MANIFEST-\d+")
 _SECRET = re.compile(rb"\W*(0x)?[0-9a-f]{64,128}\s*$", re.IGNORECASE | re.MULTILINE)
 """The first line of a key file, or of a crash chain."""
+_EVENT = re.compile(rb'\{"height": \d+, "event": ')
 _FORCE = "Give another name, or --force (in Python, force=True) to replace it"
 
 _unfinished: dict[Path, int] = {}
@@ -35,6 +36,8 @@ class Output(Enum):
     CHAIN = "a chain file"
     SNAPSHOT = "a snapshot"
     SECRET = "a secret"
+    EVENTS = "events"
+    """A report that is cut and continued in place."""
     REPORT = "other content"
 
 
@@ -69,13 +72,19 @@ def check_output(path: FilePath, kind: Output, *, inputs: Iterable[FilePath | No
     if path == "-" or is_stream(path):
         return
     target = Path(os.path.realpath(path))
-    if any(is_same_file(target, each) for each in inputs if each is not None):
+    if any(_is_same_file(target, each) for each in inputs if each is not None):
         raise InputError(f"{path} is also one of this command's other files; give the output another name")
+    if kind is Output.EVENTS and os.path.exists(target):
+        if os.access(target, os.R_OK) and _kind_of(target) is kind:
+            return  # an earlier run's, which may lie beside its ledger
+        if target.stat().st_nlink > 1:
+            raise InputError(f"{path} is a hard link to another file; give the output another name")
     if _is_ledger(target.parent) and (os.path.exists(target) or _LEVELDB_NAME.fullmatch(target.name)):
         raise InputError(f"{path} is in a ledger's directory; give the output a name outside it")
     if force or not _has_content(target):
         return
-    if (held := _kind_of(target)) is not kind or kind is Output.SECRET:
+    held = _kind_of(target)
+    if kind is Output.SECRET or (held is not kind and {held, kind} != {Output.EVENTS, Output.REPORT}):
         raise InputError(f"{path} holds {held.value}. {_FORCE}")
 
 
@@ -105,7 +114,7 @@ def _has_content(target: Path) -> bool:
     return os.path.exists(target) and target.stat().st_size > 0
 
 
-def is_same_file(target: Path, other: FilePath) -> bool:
+def _is_same_file(target: Path, other: FilePath) -> bool:
     try:
         return os.path.samestat(target.stat(), os.stat(0 if other == "-" else other))
     except OSError:
@@ -124,6 +133,8 @@ def _kind_of(target: Path) -> Output:
             return Output.SNAPSHOT
         if _SECRET.match(start):
             return Output.SECRET
+        if _EVENT.match(start):
+            return Output.EVENTS
         if b"genesis_hash" in start[:20]:  # even if its first record is damaged, or over a limit
             return Output.CHAIN
         for _, first in islice(read_file(str(target)), 1):

@@ -1,5 +1,6 @@
 """Comparing a ledger with the events or payouts that a node recorded."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -56,6 +57,8 @@ class Recording:
     """Events, or `{app_id, payout}` records, in a file or a table. It is read once here, to find faults early."""
 
     def __init__(self, path: str) -> None:
+        if path == "-" or os.path.exists(path) != os.path.isfile(path):
+            raise InputError("--expect takes a plain file, as it is read more than once")
         self.path = path
         self._kinds: set[str] = set()
         self._foreign_keys: set[str] = set()
