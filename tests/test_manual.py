@@ -1,5 +1,6 @@
-"""The manual's own programs and commands run as they are written."""
+"""The manual's own programs and commands run as they are written, and its links lead somewhere."""
 
+import re
 import shlex
 import shutil
 from hashlib import sha3_256
@@ -8,10 +9,12 @@ import pytest
 
 import zbc_apps
 from tests.banks import BatchBank, Crash, NumberedBank
-from tests.commands import code_block
+from tests.commands import PROJECT, code_block
 from tests.kit import ALICE, POOL, RIVAL, Chain, bet, genesis
 from zbc_apps import ZBC, HostDatabase, InputError, Upgrade, open_database
 from zbc_apps.chain.chain_files import write_chain
+
+PAGES = sorted((PROJECT / "docs").glob("*.md"))
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +33,37 @@ def run_commands(ask, page, containing, **words):
     for line in code_block(page, containing).splitlines():
         reply = ask(*(words.get(word, word) for word in shlex.split(line, comments=True)[1:]))
     return reply
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PROJECT.glob("*.md"), *PAGES], ids=lambda page: page.name)
+def test_every_link_and_anchor_leads_somewhere(page):
+    def leads_somewhere(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    assert [link for link in links if not leads_somewhere(link)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES if f"(docs/{page.name})" not in prose(PROJECT / "README.md")] == []
+
+
+def test_every_page_that_the_code_names_exists():
+    sources = [path for pattern in ("*.py", "*.html") for path in (PROJECT / "zbc_apps").rglob(pattern)]
+    named = {name for path in sources for name in re.findall(r"docs/([\w-]+\.md)", path.read_text())}
+    assert set() < named <= {page.name for page in PAGES}
 
 
 def test_a_ledger_opens_in_each_of_three_places(tmp_path):

@@ -22,19 +22,19 @@ PUBLIC = {name: getattr(module, name) for module in (zbc_apps, tools) for name i
 
 
 def test_every_public_name_is_in_the_manual():
-    manual = "".join((PROJECT / "docs" / page).read_text() for page in ("embedding.md", "tools.md"))
+    manual = "".join((PROJECT / "docs" / page).read_text() for page in ("embedding.md",))
     in_code = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
     assert sorted(PUBLIC.keys() - in_code) == []
 
 
 def test_every_function_and_class_that_the_manual_declares_is_a_tool():
-    declared = re.findall(r"^(?:def|class) (\w+)", (PROJECT / "docs" / "tools.md").read_text(), re.MULTILINE)
+    declared = re.findall(r"^(?:def|class) (\w+)", (PROJECT / "docs" / "embedding.md").read_text(), re.MULTILINE)
     assert len(declared) > 20
     assert [name for name in declared if name not in tools.__all__] == []
 
 
 def test_the_manual_gives_each_tools_signature():
-    manual = " ".join((PROJECT / "docs" / "tools.md").read_text().split())
+    manual = " ".join((PROJECT / "docs" / "embedding.md").read_text().split())
     for name in tools.__all__:
         if inspect.isfunction(PUBLIC[name]):
             written = re.search(rf"def {name}\((.*?)\) ->", manual)[1]

@@ -160,7 +160,7 @@ def test_admission_counts_what_is_waiting_and_only_a_recheck_evicts(engine):
 def test_each_refusal_has_the_number_that_the_manual_gives(engine):
     refused = b"", flip(bet()), transfer(timestamp=1), engine.propose()[0], transfer(fee=FEE - 1), bytes(2**18 + 1)
     assert [engine.call("check_tx", tx=each).code for each in refused] == [2, 3, 4, 13, 14, 16]
-    listed = re.findall(r"(\d+) (\w+)", code_block("cometbft.md", "1 rejected"))
+    listed = re.findall(r"(\d+) (\w+)", code_block("formats.md", "1 rejected"))
     assert {int(number): code for number, code in listed} == dict(enumerate(CODES, 1))
 
 

@@ -194,7 +194,7 @@ def test_with_two_paused_nothing_commits_and_nothing_is_lost(network):
 def test_a_follower_joins_late(network, tmp_path):
     key = place(network, 1)
     (tmp_path / "node0").symlink_to(network.homes[0].path)
-    subprocess.run(["sh", "-ec", code_block("cometbft.md", "follower/config")], cwd=tmp_path, check=True)
+    subprocess.run(["sh", "-ec", code_block("nodes.md", "follower/config")], cwd=tmp_path, check=True)
     config = tmp_path / "follower" / "config" / "config.toml"
     for offset in range(4):  # it shares this machine with node 0
         old, new = network.port + offset, network.port + 40 + offset

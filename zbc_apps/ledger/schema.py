@@ -1,4 +1,4 @@
-"""Every table, and every field of its records. `docs/ledger.md` has the same layout.
+"""Every table, and every field of its records.
 
 A released table never changes. A new format adds tables, and a step in `migrations.py`.
 """

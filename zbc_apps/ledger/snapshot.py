@@ -1,4 +1,4 @@
-"""Snapshots: the ledger at one height as one stream. `docs/ledger.md` gives the format."""
+"""Snapshots: the ledger at one height as one stream. `docs/formats.md` gives the format."""
 
 import hashlib
 import heapq

@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
 
 
 def next_app_hash(previous: bytes, root: bytes, rules: Rules, changes: BalanceChanges) -> bytes:
-    """It covers what the root does not: the rules and the balances. `docs/cometbft.md` gives its bytes."""
+    """It covers what the root does not: the rules and the balances. `docs/formats.md` gives its bytes."""
     in_force = sha3_256("".join(f"{line}\n" for line in rules.deciding_lines()).encode()).digest()
     moves = (account + struct.pack("<qq", token, amount) for (account, token), amount in sorted(changes.items()))
     return sha3_256(b"".join([b"zbc-apps/app", previous, root, in_force, *moves])).digest()
