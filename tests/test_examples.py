@@ -61,7 +61,7 @@ def test_the_readmes_embedding_runs_as_printed(generated, root, tmp_path):
 
 
 def test_the_worked_bet_has_the_modules_numbers():
-    chain, page = Chain(), (PROJECT / "docs" / "worked-bet.md").read_text()
+    chain, page = Chain(), (PROJECT / "docs" / "rules.md").read_text()
     chain.add(transaction := chain.lucky("dice lucky 7", 300_000_001, plays=3))
     chain.idle(3)
     receipt = chain.module.read().receipt(app_id(transaction))
