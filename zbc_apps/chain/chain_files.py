@@ -13,10 +13,10 @@ import msgpack
 from zbc_apps.chain import values
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.payload import read_transaction
-from zbc_apps.chain.source import Chunks, FilePath, Source, only_record, read_records
-from zbc_apps.chain.values import Convert, Fields, Value, located
+from zbc_apps.chain.source import Chunks, FilePath, Record, Source, only_record, read_records
+from zbc_apps.chain.values import Convert, Fields, error_at, located
 from zbc_apps.consensus.validator import HOSTS_OWN, inspect, trust_signature
-from zbc_apps.errors import InputError, LimitExceeded, quoted
+from zbc_apps.errors import InputError, quoted
 from zbc_apps.protocol.blocks import Block, Deposit, Header, check_bytes
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import UPGRADABLE, PluginGame, Rules, Upgrade
@@ -55,29 +55,28 @@ class ChainReader:
             for record in self._records:
                 if record is None:
                     yield None
-                    continue
-                with located(record.place):
-                    if self._repeats_the_genesis(record.value):
-                        continue
-                    block = check_bet_sizes(read_block_record(record.value, self._limits), self.genesis, self._limits)
-                yield block
+                elif block := self._read(record):
+                    yield block
 
-    def _repeats_the_genesis(self, value: object) -> bool:
-        """`tail -f` starts again from the top when a fork cuts the file back."""
-        if not is_genesis_record(value):
-            return False
-        if differences := read_genesis_record(value).differences(self.genesis):
-            raise InputError(f"a second genesis record starts here, which differs in {', '.join(differences)}")
-        return True
+    def read_block(self, value: object) -> Block:
+        block = read_block_record(value, self._limits)
+        for transaction in block.transactions:
+            if len(transaction) > self._limits.bet_bytes:
+                games = self.genesis.rules_at(block.header.height).games
+                if inspect(transaction, games, trust_signature) is not HOSTS_OWN:
+                    check_bet_size(transaction)
+        return block
 
-
-def check_bet_sizes(block: Block, genesis: Genesis, limits: Limits) -> Block:
-    for transaction in block.transactions:
-        if len(transaction) > limits.bet_bytes:
-            games = genesis.rules_at(block.header.height).games
-            if inspect(transaction, games, trust_signature) is not HOSTS_OWN:
-                check_bet_size(transaction)
-    return block
+    def _read(self, record: Record) -> Block | None:
+        """None if it repeats the genesis: `tail -f` starts again from the top when a fork cuts the file back."""
+        try:
+            if not _is_genesis_record(record.value):
+                return self.read_block(record.value)
+            if differences := read_genesis_record(record.value).differences(self.genesis):
+                raise InputError(f"a second genesis record starts here, which differs in {', '.join(differences)}")
+            return None
+        except InputError as error:
+            raise error_at(record.place, error) from None
 
 
 def read_genesis(path: FilePath, *, limits: bool = True) -> Genesis:
@@ -153,7 +152,7 @@ def read_genesis_record(value: Any) -> Genesis:
     )
 
 
-def is_genesis_record(value: Any) -> bool:
+def _is_genesis_record(value: Any) -> bool:
     if not isinstance(value, dict) or "previous_hash" in value:
         return False
     fields = Fields.of_known(value, {"genesis_hash", "previous_hash"})
@@ -174,8 +173,8 @@ def read_block_record(value: Any, limits: Limits = USUAL) -> Block:
     )
     return Block(
         header,
-        fields.optional("transactions", _limited_list(read_transaction, limits.block_items)) or (),
-        fields.optional("deposits", _limited_list(_read_deposit, limits.block_items)) or (),
+        fields.optional("transactions", values.list_of(read_transaction, limits.block_items)) or (),
+        fields.optional("deposits", values.list_of(_read_deposit, limits.block_items)) or (),
     )
 
 
@@ -256,12 +255,3 @@ def _read_deposit(value: Any) -> Deposit:
 
 def _amounts_record(amounts: Mapping[int, int]) -> dict[str, str]:
     return {str(token): str(amount) for token, amount in amounts.items()}
-
-
-def _limited_list(convert: Convert[Value], most: int) -> Convert[list[Value]]:
-    def convert_list(items: Any) -> list[Value]:
-        if isinstance(items, list) and len(items) > most:
-            raise LimitExceeded(f"{len(items):,} are over the limit of {most:,} a block")
-        return values.list_of(convert)(items)
-
-    return convert_list

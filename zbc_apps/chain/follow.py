@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from zbc_apps.chain.ahead import Pause
-from zbc_apps.chain.chain_files import check_bet_sizes, read_block_record, read_genesis_record
+from zbc_apps.chain.chain_files import ChainReader
 from zbc_apps.chain.lines import find_boundary
 from zbc_apps.chain.replay import Replica
 from zbc_apps.chain.source import open_stream, parse_json
@@ -37,7 +37,7 @@ def follow(replica: Replica, path: str, limits: Limits, stop: threading.Event, w
     while not stop.is_set():
         seen = _signature(path)
         try:
-            with open_stream(path) as file, liftable(), located(path):
+            with open_stream(path) as file:
                 _Reading(replica, path, file, limits, stop).run(is_first_reading)
             warned = ""
         except (InvalidBlock, InputError) as error:
@@ -56,17 +56,16 @@ class _Reading:
 
     def __init__(self, replica: Replica, path: str, file: BinaryIO, limits: Limits, stop: threading.Event) -> None:
         self._replica, self._path, self._file, self._limits, self._stop = replica, path, file, limits, stop
-        if not (first := self._line_at(0)):
-            raise InputError("it has no genesis record yet")
-        self._first = first
-        self._genesis = read_genesis_record(parse_json(first, limits))
+        self._first = self._line_at(0)
+        self._chain = ChainReader(path, iter([self._first]), limits)
 
     def run(self, from_the_top: bool) -> None:
-        start = len(self._first)
+        start, end_of_file = len(self._first), Pause.END
         if not from_the_top:  # but from the last block that the file shares with the ledger
             line, end = find_boundary(self._file, start, lambda line: not self._is_held(line))
-            start = end - len(line)
-        self._replica.replay(self._genesis, self._blocks(start, Pause.END if from_the_top else Pause.END_AFTER_A_CUT))
+            start, end_of_file = end - len(line), Pause.END_AFTER_A_CUT
+        with liftable(), located(self._path):
+            self._replica.replay(self._chain.genesis, self._blocks(start, end_of_file))
 
     def _blocks(self, start: int, end_of_file: Pause) -> Iterator[Block | Pause]:
         marks, idle_polls = [(0, self._first, len(self._first))], 0
@@ -83,7 +82,7 @@ class _Reading:
                         block = self._parse(line)
                     yield block
                 continue
-            if not _is_still(self._path, self._file):
+            if _signature(self._path)[0] != os.fstat(self._file.fileno()).st_ino:  # it has been replaced
                 break
             if idle_polls in (0, _POLLS_UNTIL_STILL):
                 yield end_of_file if idle_polls else Pause.FOR_NOW
@@ -92,8 +91,7 @@ class _Reading:
         yield Pause.INTERRUPTED
 
     def _parse(self, line: bytes) -> Block:
-        limits = self._limits
-        return check_bet_sizes(read_block_record(parse_json(line, limits), limits), self._genesis, limits)
+        return self._chain.read_block(parse_json(line, self._limits))
 
     def _is_held(self, line: bytes) -> bool:
         with suppress(InputError):
@@ -114,15 +112,8 @@ class _Reading:
         return os.pread(descriptor, len(mark), start) == mark and os.pread(descriptor, 1, end - 1) == b"\n"
 
 
-def _is_still(path: str, file: BinaryIO) -> bool:
-    try:
-        return os.path.samestat(os.stat(path), os.fstat(file.fileno()))
-    except FileNotFoundError:
-        return False
-
-
-def _signature(path: str) -> object:
+def _signature(path: str) -> tuple[int, int, int]:
     with suppress(OSError):
         status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
+    return 0, 0, 0

@@ -12,15 +12,17 @@ import re
 import select
 import stat
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from types import SimpleNamespace
-from typing import Any, BinaryIO, NamedTuple, TextIO, cast
+from typing import Any, BinaryIO, NamedTuple, Self, TextIO
 
 import msgpack
 
-from zbc_apps.chain.values import Inexact, located
+from zbc_apps.chain.values import Inexact, error_at, located
 from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.wire import limits
 from zbc_apps.wire.limits import MAPS, USUAL, Limits, check_packed, check_record, count_nested, too_deep
@@ -38,7 +40,7 @@ _JSON_START = re.compile(rb"[\s\xef\xbb\xbf]*([{\[]|$)|(.*\n){1,9}\{")  # after 
 _LONGEST_TOKEN = len(r"\ud83c\udfb2")
 
 
-class Source(io.RawIOBase):
+class Source:
     def __init__(self, path: FilePath) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
         self._file = open_stream(path)
@@ -47,10 +49,14 @@ class Source(io.RawIOBase):
         self.position = 0
         """How much of `size` has been read."""
 
-    def read(self, size: int = -1) -> bytes:
-        """At most `size` bytes, and none only at the end."""
+    def chunks(self) -> Chunks:
         try:
-            return self._content.read1(size)
+            content = _unzipped(self._file)
+            while chunk := content.read1(CHUNK_SIZE):
+                self.position = self.position + len(chunk) if self.size is None else self._file.tell()
+                yield chunk
+                if self.size is None and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]:
+                    yield b""
         except EOFError:
             raise InputError("the gzip data is cut short") from None
         except (gzip.BadGzipFile, zlib.error) as error:
@@ -58,44 +64,48 @@ class Source(io.RawIOBase):
         except OSError as error:
             raise InputError(f"it cannot be read: {error.strerror}") from None
 
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readable(self) -> bool:
-        return True
-
-    def chunks(self) -> Chunks:
-        while True:
-            if self.size is None and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]:
-                yield b""
-            if not (chunk := self.read(CHUNK_SIZE)):
-                return
-            self.position = self.position + len(chunk) if self.size is None else self._file.tell()
-            yield chunk
-
     def text(self, errors: str) -> TextIO:
         """In any Unicode encoding, with its line ends as they are."""
-        buffered = io.BufferedReader(self)
-        return io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek()), errors, newline="")
+        file = as_file(self.chunks())
+        return io.TextIOWrapper(file, json.detect_encoding(file.peek()), errors, newline="")
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_exception: object) -> None:
         self._file.close()
 
-    @cached_property
-    def _content(self) -> io.BufferedIOBase:
-        file = self._file
-        if not file.peek().startswith(_GZIP_START):
-            return file
-        # On a pipe, gzip must not wait for a full buffer. Only its two magic bytes have to come whole.
-        eager = SimpleNamespace(read=lambda size: file.read1(size) if size > 2 else file.read(size))
-        return gzip.GzipFile(fileobj=eager, mode="rb")
+
+def _unzipped(file: io.BufferedReader) -> io.BufferedIOBase:
+    if not file.peek().startswith(_GZIP_START):
+        return file
+    # On a pipe, gzip must not wait for a full buffer. Only its two magic bytes have to come whole.
+    eager = SimpleNamespace(read=lambda size: file.read1(size) if size > 2 else file.read(size))
+    return gzip.GzipFile(fileobj=eager, mode="rb")
 
 
-def open_input(path: FilePath) -> BinaryIO:
-    """For a reader that only calls `read`, as that of snapshots does."""
-    return cast(BinaryIO, Source(path))
+class _ChunksAsFile(io.RawIOBase):
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def as_file(chunks: Chunks) -> io.BufferedReader:
+    return io.BufferedReader(_ChunksAsFile(chunks))
+
+
+@contextmanager
+def open_input(path: FilePath) -> Iterator[BinaryIO]:
+    with Source(path) as source:
+        yield as_file(source.chunks())
 
 
 def open_stream(path: FilePath) -> io.BufferedReader:
@@ -184,21 +194,14 @@ def only_record(records: Iterable[Record | None]) -> Record:
     return first
 
 
-def _sliced(chunks: Chunks, place: Callable[[], str]) -> Chunks:
-    """Limits are checked between chunks, so none may be large. A failure to read says how far the reader had come."""
-    try:
-        yield from (chunk[at : at + CHUNK_SIZE] for chunk in chunks for at in range(0, len(chunk) or 1, CHUNK_SIZE))
-    except InputError:
-        with located(place()):
-            raise
+def _sliced(chunks: Chunks) -> Chunks:
+    """Limits are checked between chunks, so none may be large."""
+    return (chunk[at : at + CHUNK_SIZE] for chunk in chunks for at in range(0, len(chunk) or 1, CHUNK_SIZE))
 
 
 def _unique_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    record = {}
-    for key, value in pairs:
-        if key in record:
-            raise InputError(f"duplicate key {quoted(key)}")
-        record[key] = value
+    if len(record := dict(pairs)) < len(pairs):
+        raise InputError(f"duplicate key {quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])}")
     return record
 
 
@@ -207,44 +210,41 @@ _JSON = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Inexact, pa
 
 def _json_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
     """The text has a character for each byte, so that sizes are in bytes, and one emoji cannot quadruple it."""
-    pieces: list[str] = []
-    size = values = enough = blank = last_size = 0
-    line, is_first, in_array = 1, True, False
-    chunks = _sliced(as_utf8(chunks), lambda: f"line {line}")
-    for chunk in chain(chunks, [None]):
-        if chunk:
-            pieces.append(chunk.decode("latin-1"))
-            size += len(chunk)
-            if size <= enough and (values := values + _count_values(pieces[-1])) <= limits.record_values:
-                continue
-        text, at = "".join(pieces), 0
-        while True:
-            gap = (_BETWEEN_RECORDS.match(text, at) or [""])[0]
-            at, line, blank = at + len(gap), line + gap.count("\n"), blank + len(gap)
-            if blank > limits.record_bytes:
-                raise LimitExceeded(f"line {line}: the blank space here is over the limit of 32 MiB")
-            mark = text[at : at + 1]
-            if (mark == "[" and is_first) or (mark == "]" and in_array):
-                at, is_first, in_array = at + 1, False, not in_array
-                continue
-            with located(f"line {line}"):
+    unread, line, is_first, in_array = bytearray(), 1, True, False
+    values = enough = blank = last_size = 0
+    try:
+        for chunk in chain(_sliced(as_utf8(chunks)), [None]):
+            if chunk:
+                unread += chunk
+                if len(unread) <= enough and (values := values + _count_values(chunk)) <= limits.record_values:
+                    continue
+            text, at = unread.decode("latin-1"), 0
+            while True:
+                gap = (_BETWEEN_RECORDS.match(text, at) or [""])[0]
+                at, line, blank = at + len(gap), line + gap.count("\n"), blank + len(gap)
+                if blank > limits.record_bytes:
+                    raise LimitExceeded("the blank space here is over the limit of 32 MiB")
+                mark = text[at : at + 1]
+                if (mark == "[" and is_first) or (mark == "]" and in_array):
+                    at, is_first, in_array = at + 1, False, not in_array
+                    continue
                 if not mark or not (parsed := _parse_json(text, at, line, chunk is None, limits)):
                     break
-            value, end = parsed
-            yield Record(f"line {line}", value)
-            if text.find("\n", at, end) >= 0:  # finding is far quicker than counting
-                line += text.count("\n", at, end)
-            at, last_size, blank, is_first = end, end - at, 0, False
-        # An unfinished record is tried again once it is likely to be whole, at a limit, or at a pause.
-        pieces = [text[at:]]
-        size, values = len(pieces[0]), _count_values(pieces[0])
-        with located(f"line {line}"):
-            check_record(limits, size, values)
-        enough = min(2 * max(size, last_size), limits.record_bytes)
-        if chunk == b"":
-            yield None
-    if in_array:
-        raise InputError(f"line {line}: the JSON array is cut short")
+                value, end = parsed
+                yield Record(f"line {line}", value)
+                if text.find("\n", at, end) >= 0:  # finding is far quicker than counting
+                    line += text.count("\n", at, end)
+                at, last_size, blank, is_first = end, end - at, 0, False
+            # An unfinished record is tried again once it is likely to be whole, at a limit, or at a pause.
+            del unread[:at]
+            check_record(limits, len(unread), values := _count_values(unread))
+            enough = min(2 * max(len(unread), last_size), limits.record_bytes)
+            if chunk == b"":
+                yield None
+        if in_array:
+            raise InputError("the JSON array is cut short")
+    except InputError as error:
+        raise error_at(f"line {line}", error) from None
 
 
 def _parse_json(text: str, at: int, line: int, is_whole: bool, limits: Limits) -> tuple[Any, int] | None:
@@ -273,37 +273,33 @@ def _parse_json(text: str, at: int, line: int, is_whole: bool, limits: Limits) -
     return value, end
 
 
-def _count_values(text: str) -> int:
-    return sum(text.count(mark) for mark in ",[{" if mark in text)  # finding is far quicker than counting
+def _count_values(text: bytes | bytearray) -> int:
+    return sum(text.count(mark) for mark in b",[{" if mark in text)  # finding is far quicker than counting
 
 
 def _msgpack_records(chunks: Chunks, limits: Limits) -> Iterator[Record | None]:
     """Each record's end is found before it is parsed, so the limits hold first."""
     scanner = msgpack.Unpacker(max_buffer_size=2 * limits.record_bytes)
-    buffer, start, number = bytearray(), 0, 1
-    chunks = _sliced(chunks, lambda: f"record {number}")
-    for chunk in chunks:
-        scanner.feed(chunk)
-        buffer += chunk
-        while True:
-            with located(place := f"record {number}"):
-                try:
+    unread, start, number = bytearray(), 0, 1
+    try:
+        for chunk in _sliced(chunks):
+            scanner.feed(chunk)
+            unread += chunk
+            with suppress(msgpack.OutOfData):
+                while True:
                     scanner.skip()
-                    packed = buffer[: scanner.tell() - start]
-                    if len(packed) > limits.record_values:
+                    if len(packed := unread[: scanner.tell() - start]) > limits.record_values:
                         check_packed(packed, limits)
                     count_nested(value := msgpack.unpackb(packed, strict_map_key=False, object_pairs_hook=_unique_keys))
-                except msgpack.OutOfData:
-                    check_record(limits, len(buffer))
-                    break
-                except msgpack.StackError:
-                    raise too_deep() from None
-                except (ValueError, TypeError, OverflowError) as error:
-                    raise InputError(f"the record is not msgpack: {error!r}") from None
-            yield Record(place, value)
-            del buffer[: len(packed)]
-            start, number = start + len(packed), number + 1
-        if not chunk:
-            yield None
-    if buffer:
-        raise InputError(f"record {number}: the msgpack record is cut short")
+                    yield Record(f"record {number}", value)
+                    del unread[: len(packed)]
+                    start, number = start + len(packed), number + 1
+            check_record(limits, len(unread))
+            if not chunk:
+                yield None
+        if unread:
+            raise InputError("the msgpack record is cut short")
+    except (InputError, msgpack.StackError) as error:
+        raise error_at(f"record {number}", error if isinstance(error, InputError) else too_deep()) from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"record {number}: the record is not msgpack: {error!r}") from None

@@ -1,13 +1,15 @@
 """Typed values from a parsed record. Any spelling with one meaning is taken; the rest is refused by name."""
 
+import math
 import re
+from binascii import unhexlify
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, NamedTuple, Self, TypeVar
 
-from zbc_apps.errors import InputError, quoted
+from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.wire.accounts import check_account, parse_stored_address
 from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.text import tidy
@@ -29,13 +31,17 @@ class Inexact(NamedTuple):
         return self.text
 
 
+def error_at(place: str, error: InputError) -> InputError:
+    return type(error)(f"{place}: {error}", code=error.code, height=error.height)
+
+
 @contextmanager
 def located(place: str) -> Iterator[None]:
     """Prefix any input error with where it happened."""
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{place}: {error}", code=error.code, height=error.height) from None
+        raise error_at(place, error) from None
 
 
 def integer(value: Any) -> int:
@@ -64,17 +70,17 @@ def data(value: Any) -> bytes:
     """Raw bytes, or hex in either case, with or without `0x` and white space."""
     if isinstance(value, bytes):
         return value
-    if isinstance(value, str):
-        try:
-            return bytes.fromhex(value)
-        except ValueError:
-            digits = "".join(tidy(value).split()).lower().removeprefix("0x")
-        with suppress(ValueError):
-            return bytes.fromhex(digits)
-        stray = re.search("[^0-9a-f]", digits)
-        cause = f"it has a {stray[0]!r}" if stray else "it has an odd number of digits"
-        raise InputError(f"{quoted(value)} is not hex: {cause}")
-    raise InputError(f"hex was expected, not {quoted(value)}")
+    if not isinstance(value, str):
+        raise InputError(f"hex was expected, not {quoted(value)}")
+    try:
+        return unhexlify(value)
+    except ValueError:
+        digits = "".join(tidy(value).split()).lower().removeprefix("0x")
+    with suppress(ValueError):
+        return unhexlify(digits)
+    stray = re.search("[^0-9a-f]", digits)
+    cause = f"it has a {stray[0]!r}" if stray else "it has an odd number of digits"
+    raise InputError(f"{quoted(value)} is not hex: {cause}")
 
 
 def sized_data(size: int) -> Convert[bytes]:
@@ -114,15 +120,17 @@ _recent_address = lru_cache(maxsize=1024)(parse_stored_address)
 """Every block names its producer's owner, and there are few of those."""
 
 
-def list_of(convert: Convert[Value]) -> Convert[list[Value]]:
+def list_of(convert: Convert[Value], most: float = math.inf) -> Convert[list[Value]]:
     def convert_list(values: Any) -> list[Value]:
         if not isinstance(values, list):
             raise InputError(f"a list was expected, not {quoted(values)}")
+        if len(values) > most:
+            raise LimitExceeded(f"{len(values):,} are over the limit of {most:,}")
         converted: list[Value] = []
         try:
             converted.extend(map(convert, values))
         except InputError as error:
-            raise type(error)(f"item {len(converted)}: {error}") from None
+            raise error_at(f"item {len(converted)}", error) from None
         return converted
 
     return convert_list
@@ -134,7 +142,8 @@ def map_of(convert_key: Convert[Key], convert: Convert[Value]) -> Convert[dict[K
         for written, value in Fields(values).values.items():
             if (key := convert_key(written)) in converted:
                 raise InputError(f"{quoted(written)} is given twice, under different spellings")
-            converted[key] = _within(quoted(written), convert, value)
+            with located(quoted(written)):
+                converted[key] = convert(value)
         return converted
 
     return convert_map
@@ -161,10 +170,13 @@ class Fields:
     def get(self, key: str, convert: Convert[Value]) -> Value:
         if (value := self.values.get(key)) is None:
             raise InputError(f"{key} is missing")
-        return _within(key, convert, value)
+        try:
+            return convert(value)
+        except InputError as error:
+            raise error_at(key, error) from None
 
     def optional(self, key: str, convert: Convert[Value]) -> Value | None:
-        return self.get(key, convert) if key in self else None
+        return None if self.values.get(key) is None else self.get(key, convert)
 
 
 @lru_cache(maxsize=4)  # every block of a file has much the same keys
@@ -190,13 +202,6 @@ def _is_a_letter_away(left: str, right: str) -> bool:
     while left and left[:1] == right[:1]:
         left, right = left[1:], right[1:]
     return right in (left[1:], right[:1] + left, right[:1] + left[1:], left[1::-1] + left[2:])
-
-
-def _within(place: str, convert: Convert[Value], value: Any) -> Value:
-    try:
-        return convert(value)
-    except InputError as error:
-        raise type(error)(f"{place}: {error}") from None
 
 
 class Difference(NamedTuple):

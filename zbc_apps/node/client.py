@@ -7,12 +7,13 @@ import socket
 import ssl
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import httpx
 
 from zbc_apps.analysis.queries import Query, Reply
 from zbc_apps.chain.replies import AnyJson, Json
+from zbc_apps.chain.source import as_file
 from zbc_apps.errors import AppsError, ErrorCode, ForeignCode, InputError, LedgerBusy, NotFound, Refused, quoted
 
 _USUAL_WAIT = httpx.Timeout(30)
@@ -84,7 +85,7 @@ class Client:
 
     def stream(self, route: str, parameters: Json) -> io.BufferedReader:
         """The same, as a file."""
-        return io.BufferedReader(_Chunks(self.chunks(route, parameters)))
+        return as_file(self.chunks(route, parameters))
 
     @contextmanager
     def _open(
@@ -131,20 +132,6 @@ class Client:
         if refusal is None:
             raise _refusal_by_text(text, code)
         raise (NotFound if status == 404 else refusal)(text, code=code)
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or next(self._chunks, b"")
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
 
 
 def _refusal_by_text(text: str, code: ForeignCode | None) -> AppsError:
