@@ -35,6 +35,7 @@ REPLACES = {
     Output.CHAIN: {"nothing"},
     Output.SECRET: {"nothing"},
     Output.SNAPSHOT: {"nothing", "snapshot", "gzipped snapshot"},
+    Output.VECTORS: {"nothing"},
     Output.EVENTS: {"nothing", "report", "events", "picture"},
     Output.REPORT: {"nothing", "report", "events", "picture"},
 }
@@ -133,3 +134,20 @@ def test_generate_and_export_keep_an_archive_unless_forced(ask, generated, ledge
     assert "--force" in ask("export", archive, "--db", ledger, status=2)["error"]
     assert ask("export", archive, "--db", ledger, "--force")["height"] == 40
     assert "ledger's directory" in ask("export", ledger / "CURRENT", "--db", ledger, "--force", status=2)["error"]
+
+
+KEY = "1f" * 32
+
+
+@pytest.mark.parametrize("name", ["priv_validator_key.json", "node_key.json", "producer_key"])
+def test_a_report_does_not_replace_a_validators_key(ask, ledger, tmp_path, name):
+    ask("cometbft", "init", tmp_path, "--nodes", 1)
+    kept = (path := tmp_path / "node0" / "config" / name).read_bytes()
+    assert "a secret" in ask("bets", "--db", ledger, "--format", "jsonl", "-o", path, status=2)["error"]
+    assert path.read_bytes() == kept
+
+
+def test_a_report_does_not_replace_a_key_that_xxd_has_wrapped(ask, ledger, tmp_path):
+    (path := tmp_path / "key").write_text(f"{KEY[:60]}\n{KEY[60:]}\n")
+    ask("sign", "slots", "--stake", 1, "--db", ledger, "--key-file", path)
+    assert "a secret" in ask("bets", "--db", ledger, "-o", path, status=2)["error"]

@@ -21,8 +21,8 @@ from zbc_apps.ledger.snapshot import MAGIC as SNAPSHOT_MAGIC
 
 _OPEN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 _LEVELDB_NAME = re.compile(r"\d+\.(log|ldb|sst)|MANIFEST-\d+")
-_SECRET = re.compile(rb"\W*(0x)?[0-9a-f]{64,128}\s*$", re.IGNORECASE | re.MULTILINE)
-"""The first line of a key file, or of a crash chain."""
+_SECRET = re.compile(rb'\W*(0x)?([0-9a-f]\s*){64,128}$|(?s:.{,1000})"priv_key"', re.IGNORECASE | re.MULTILINE)
+"""The start of a key file or a crash chain, or one of CometBFT's keys."""
 _EVENT = re.compile(rb'\{"height": \d+, "event": ')
 _FORCE = "Give another name, or --force (in Python, force=True) to replace it"
 
@@ -36,6 +36,7 @@ class Output(Enum):
     CHAIN = "a chain file"
     SNAPSHOT = "a snapshot"
     SECRET = "a secret"
+    VECTORS = "a vector file"
     EVENTS = "events"
     """A report that is cut and continued in place."""
     REPORT = "other content"
