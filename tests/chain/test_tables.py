@@ -81,3 +81,33 @@ def test_the_limits_hold_under_a_cap_on_memory_and_time(tmp_path, bomb):
     (tmp_path / "bomb").write_bytes(make())
     output = finish("fair", "crash", tmp_path / "bomb", "--scheme", "bustabit", preexec_fn=cap)
     assert (output.status, f"limit of {limit}" in output.err, "--no-limits" in output.err) == (2, True, False)
+
+
+HEADINGS = ["height", "amount"]
+
+
+def with_sheets(path, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"May": [HEADINGS, [1, 5], [2, 5]], "June": [HEADINGS, [3, 5]]},
+        {"May": [["In May"], HEADINGS, [1, 5], [2, 5]], "June": [["In June"], HEADINGS, [3, 5]]},
+    ],
+)
+def test_two_sheets_with_the_same_headings_are_refused_by_name(tmp_path, sheets):
+    with pytest.raises(InputError, match="'May' and 'June'"):
+        list(read_rows(with_sheets(tmp_path / "book.xlsx", **sheets)))
+
+
+def test_a_sheet_of_something_else_is_passed_over(tmp_path):
+    path = with_sheets(tmp_path / "book.xlsx", Notes=[["by", "on"], ["me", "Monday"]], Rows=[HEADINGS, [1, 5], [2, 5]])
+    assert [row.cells for row in read_rows(path)] == [HEADINGS, ["1", "5"], ["2", "5"]]

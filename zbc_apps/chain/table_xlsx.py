@@ -9,7 +9,7 @@ from typing import Any
 import openpyxl
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from zbc_apps.errors import InputError
+from zbc_apps.errors import InputError, quoted
 from zbc_apps.wire.limits import check_table
 from zbc_apps.wire.text import tidy
 
@@ -40,7 +40,10 @@ def workbook_rows(content: bytes, about: str, every_text: set[str] | None) -> It
     def rank(name: str) -> tuple[bool, int]:
         return len(sheets[name]) > 1 and bool(re.search(about, name, re.IGNORECASE)), len(sheets[name])
 
-    sheet = sheets[max(sheets, key=rank)] if sheets else {}
+    sheet = sheets[best := max(sheets, key=rank)] if sheets else {}
+    for name, other in sheets.items():
+        if other is not sheet and (headings := _headings(other)) and headings == _headings(sheet):
+            raise InputError(f"sheets {quoted(best)} and {quoted(name)} have the same headings; join them, or hide one")
     # Empty columns keep their places, which `--column` may give, except on the way to a far cell.
     used = {column for row in sheet.values() for column in row}
     columns = sorted({*used, *range(1, max(used & set(range(_LAST_COLUMN_IN_PLACE + 1)), default=0))})
@@ -49,6 +52,11 @@ def workbook_rows(content: bytes, about: str, every_text: set[str] | None) -> It
         if None in row.values():
             raise InputError(f"row {number} has a formula with no stored value; open it in a spreadsheet, and save it")
         yield number, [row.get(column) or "" for column in columns]
+
+
+def _headings(sheet: _Sheet) -> set[str | None]:
+    """The first of its widest rows, as a title may stand above them."""
+    return set(max(sheet.values(), key=len, default={}).values())
 
 
 def _visible_sheets(content: bytes) -> dict[str, _Sheet]:
