@@ -2,13 +2,17 @@
 
 import json
 import threading
+from base64 import b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tests.kit import GENESIS_HASH, NOW, Chain, app_id, bet
+from tests.commands import finish
+from tests.kit import GENESIS_HASH, NOW, Chain, app_id, bet, genesis
+from tests.node.devnet import in_process
+from zbc_apps.node.view import Node
 from zbc_apps.tools import parse_payload
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
@@ -224,3 +228,24 @@ def test_a_bad_url_is_named(ask, url):
 def test_a_password_in_the_url_is_not_repeated(ask, node):
     node.replies["pool"] = [DROP]
     assert "hunter2" not in ask("pool", "--api", node.url.replace("//", "//me:hunter2@"), status=9)["error"]
+
+
+def test_a_url_that_is_refused_is_shown_without_its_password(ask):
+    for url in ("http://me:hunter2@localhost:99999", "me:hunter2@localhost:8080", "http://me:hunter2@localhost/?a"):
+        assert "hunter2" not in ask("pool", "--api", url, status=2)["error"]
+
+
+def test_the_log_does_not_show_a_urls_password():
+    with in_process(Node(Chain(genesis()).module)) as server:
+        output = finish("--log-level", "info", "pool", "--api", server.url.replace("//", "//me:hunter2@"))
+    assert (output.status, "api/v1/pool" in output.err, "hunter2" in output.out + output.err) == (0, True, False)
+
+
+def test_the_node_gets_a_urls_password(ask, monkeypatch):
+    logins, answer = [], Mock.answer
+    monkeypatch.setattr(
+        Mock, "do_GET", lambda request: logins.append(request.headers["Authorization"]) or answer(request)
+    )
+    with mock_node() as node:
+        ask("pool", "--api", node.url.replace("//", "//me:hunter%402@"), status=7)
+    assert logins == ["Basic " + b64encode(b"me:hunter@2").decode()]

@@ -41,9 +41,10 @@ class Client:
         authorities = ssl.create_default_context()  # the system's; httpx would trust only its own list
         # Given a transport, httpx takes no proxy from the environment.
         direct = httpx.HTTPTransport(verify=authorities) if _is_this_machine(base.host) else None
+        login = (base.username, base.password) if base.userinfo else None  # httpx logs the URL of each request
         try:
             self._http = httpx.Client(
-                base_url=f"{str(base).rstrip('/')}/api/v1", headers=_HEADERS, verify=authorities, transport=direct
+                base_url=f"{self.url}/api/v1", auth=login, headers=_HEADERS, verify=authorities, transport=direct
             )
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise InputError(f"the proxy that the environment names cannot be used: {error}") from None
@@ -156,7 +157,7 @@ def _parse_url(text: str) -> httpx.URL:
         is_whole = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
         if is_whole and not (url.query or url.fragment):
             return url
-    raise InputError(f"a node's URL is like http://localhost:8080, and not {quoted(text)}")
+    raise InputError(f"a node's URL is like http://localhost:8080, and not {quoted(text.rpartition('@')[2])}")
 
 
 def _is_this_machine(host: str) -> bool:
