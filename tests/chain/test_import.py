@@ -202,3 +202,10 @@ def test_differences_in_recorded_events_are_tallied_by_game(ask, generated, ledg
         event["amount"] = str(int(event["amount"]) + 1)
     tally = ask("replay", generated, "--expect", write_lines(tmp_path / "events", events), status=10)["differences"]
     assert {game: counts["differ"] for game, counts in tally.items() if counts["differ"]} == {"coin": len(wrong)}
+
+
+def test_an_import_with_no_deposits_says_that_its_pools_lack_them(ask, generated, tmp_path):
+    node, options = write_tables(generated, tmp_path / "node.db"), import_options(generated, tmp_path)
+    for name, given, said in (("with", options, False), ("without", options[2:], True)):
+        reply = ask("import", node, tmp_path / name, *given, "--rules", '{"envelope": "gross"}')
+        assert any("--deposits" in warning for warning in reply["warnings"]) == said

@@ -34,6 +34,7 @@ _WARNINGS = {
     "multisig children": "{:,} bets are children of multisignature transactions, and may replay only with --trust",
     "unfinished": "{:,} bets are not finished, so their payouts are not recorded",
 }
+_NO_DEPOSITS = "the tables hold no deposits, so the pools lack any rake or top-up; give those as --deposits"
 _FINISHED = 2
 _LATEST_TIME = 10**11
 """In seconds it is the year 5138, and in milliseconds 1973."""
@@ -103,6 +104,8 @@ class NodeImport:
             write_chain(chain, node.genesis, node.blocks(self.last, record if recorded else None, advance), force=force)
         counts = node.counts
         warnings = [text.format(counts[name]) for name, text in _WARNINGS.items() if counts[name]]
+        if self.deposits is None:
+            warnings.insert(0, _NO_DEPOSITS)
         height = node.genesis.height + counts["blocks"]
         return Imported(height, counts["blocks"], counts["bets"], rules.envelope, node.lost, warnings)
 
