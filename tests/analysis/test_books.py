@@ -316,3 +316,10 @@ def test_the_pool_that_a_stake_needs_is_the_least_that_admits_it(limit):
     for need, short in product(answer["pool_needed"], (0, 1)):
         reader = Module(None, genesis(int(need["pool"]) - short, loss_limit_basis_points=limit)).read()
         assert reader.quote(need["bet"], stake=123_456_789).allowed == (not short)
+
+
+@pytest.mark.parametrize("option", [("--by", "month"), ("--since", "2023-11-15"), ("--until", "2023-11-15")])
+def test_movements_refuse_an_option_that_they_would_ignore(ask, ledger, option):
+    arguments = "statement", "--db", ledger.directory, "--movements", "2023-11", "--token", ZBC
+    assert ask(*arguments)["movements"]
+    assert "names its own period" in ask(*arguments, *option, status=2)["error"]

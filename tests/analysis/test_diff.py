@@ -7,8 +7,8 @@ import pytest
 from tests.commands import code_block
 from tests.kit import RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, Upgrade
+from zbc_apps.analysis.asking import BlockQuery, Source
 from zbc_apps.analysis.diff import diff
-from zbc_apps.analysis.queries import BlockQuery, Source
 from zbc_apps.chain.chain_files import write_chain
 
 START = genesis(rollback_depth=2)

@@ -11,7 +11,8 @@ import pytest
 from tests.kit import BOB, HOUSE, POOL, Chain, bet, genesis
 from tests.node.devnet import serving
 from zbc_apps import InputError, Module, NotFound
-from zbc_apps.analysis.queries import QUERIES, BetsQuery, Source, StatsQuery, answer
+from zbc_apps.analysis.asking import Source
+from zbc_apps.analysis.queries import QUERIES, BetsQuery, StatsQuery, answer
 from zbc_apps.chain.values import Fields
 from zbc_apps.host.bets import BetFilter
 from zbc_apps.tools import format_address, parse_day
@@ -102,7 +103,7 @@ def test_the_openapi_document_describes_each_records_fields(chain):
 
 def test_a_record_reads_back_from_what_it_writes():
     query = BetsQuery(account=BOB.account, since=parse_day("1969-01-01"), until=1_800_000_001, newest_first=True)
-    assert BetsQuery.read(Fields(query.written())) == query
+    assert vars(BetsQuery.read(Fields(query.written()))) == vars(query)
 
 
 def test_a_scan_that_chooses_nothing_still_reports_its_progress(chain):

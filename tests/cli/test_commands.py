@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -41,6 +42,13 @@ def test_help_and_bet_load_nothing_heavy(ledger, monkeypatch):
     )
     for arguments in (["--help"], ["bet", "1", "--db", ledger], ["sign", "slots", "--stake", "1", "--db", ledger]):
         assert subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True).returncode == 0
+
+
+def test_bet_loads_no_other_query_and_nothing_that_applies_blocks(ask, ledger):
+    (row,) = ask("bets", "--db", ledger, "--limit", 1)["bets"]
+    output = finish("bet", row["app_id"], "--db", ledger, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (output.status, "zbc_apps.host.reader" in output.err) == (0, True)
+    assert [name for name in ("analysis.queries", "host.module", "chain.source") if name in output.err] == []
 
 
 def test_a_missing_or_binary_file_gives_a_message_and_no_traceback(tmp_path):

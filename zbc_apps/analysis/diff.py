@@ -4,7 +4,8 @@ from bisect import bisect_left
 from itertools import zip_longest
 from typing import Protocol, TypedDict
 
-from zbc_apps.analysis.queries import BlockQuery, PoolQuery, Query, Reply, RulesQuery
+from zbc_apps.analysis.asking import BlockQuery, Query, Reply
+from zbc_apps.analysis.queries import PoolQuery, RulesQuery
 from zbc_apps.errors import ErrorCode, NotFound
 from zbc_apps.protocol.events import EventJson
 

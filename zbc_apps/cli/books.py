@@ -48,7 +48,7 @@ def statement(
     if period is None:
         answer = node.ask(query)
         columns, rows, notes = list(StatementRowJson.__annotations__), answer["rows"], answer["warnings"]
-    elif query != StatementQuery(token=query.token):
+    elif query.written().keys() - {"token"}:
         raise InputError("--movements names its own period, so --by, --since and --until do not go with it")
     else:
         columns, rows, notes = list(MovementJson.__annotations__), list(_movements(node, period, query.token)), []

@@ -18,6 +18,7 @@ from zbc_apps.cli.output import Report, labelled, reporting
 from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.host.location import HostDirectory
+from zbc_apps.host.module import Module
 
 
 @click.command()
@@ -30,7 +31,8 @@ def rules(node: Node, reschedule: str | None, no_limits: bool) -> Report:
     if reschedule is not None:
         if not isinstance(node, StoppedNode):
             raise InputError("--reschedule changes a ledger, so it goes with --db")
-        node.module.reschedule(read_genesis(reschedule, limits=not no_limits))
+        with Module(node.location) as module:
+            module.reschedule(read_genesis(reschedule, limits=not no_limits))
     reply = node.ask(RulesQuery())
     rows = [(name, json.dumps(value).strip('"')) for name, value in reply["rules"].items()]
     rows += [(f"From block {each['height']}", json.dumps(each["rules"])) for each in reply["upgrades"]]

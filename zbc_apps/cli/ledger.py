@@ -2,21 +2,20 @@
 
 import click
 
-from zbc_apps.analysis.queries import AuditQuery
+from zbc_apps.analysis.queries import AuditQuery, SnapshotQuery
 from zbc_apps.chain.chain_files import read_genesis
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.replay import Replica
-from zbc_apps.chain.replies import coverage_json, tip_json
+from zbc_apps.chain.replies import AnyJson, coverage_json, tip_json
 from zbc_apps.chain.source import open_input
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import Node, ledger_or_api_options, open_with_any_bank
+from zbc_apps.cli.nodes import Node, StoppedNode, ledger_or_api_options, query_options
 from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import ErrorCode, InputError, VerificationFailed
 from zbc_apps.host.audit_findings import INVARIANTS
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
-from zbc_apps.ledger.snapshot import SnapshotInfo
 
 
 @click.command(context_settings=options.NEGATIVE_ARGUMENTS)
@@ -25,22 +24,17 @@ from zbc_apps.ledger.snapshot import SnapshotInfo
 @reporting
 def rollback(height: int, db: Location) -> Report:
     """Undo the blocks above HEIGHT."""
-    with click.Context(rollback):  # which closes the ledger, for the replica
-        module = open_with_any_bank(db)
+    with StoppedNode(db).with_any_bank() as module:
         try:
             module.rollback(height)
-            return _tip_report(module)
+            return _report(tip_json(module.tip))
         except InputError as error:
             if error.code != ErrorCode.BANK_REQUIRED:
                 raise
             genesis = module.genesis
     with Replica(db, genesis) as copy:
         copy.undo(height)
-        return _tip_report(copy)
-
-
-def _tip_report(module: Module) -> Report:
-    return Report(tip_json(module.tip), labelled(("Height", module.tip.height), ("Root", module.tip.root.hex())))
+        return _report(tip_json(copy.tip))
 
 
 @click.command()
@@ -52,11 +46,8 @@ def prune(db: Location, keep: int) -> Report:
     with Module(db) as module:
         with progress("Pruning", max(0, module.tip.height - keep - module.read().first_height)) as advance:
             module.prune(keep, advance)
-        tip, coverage = module.tip, coverage_json(module.read())
-    lines = labelled(
-        ("Height", tip.height), ("Root", tip.root.hex()), ("History", f"from block {coverage['first_height']}")
-    )
-    return Report({**tip_json(tip), **coverage}, lines)
+        reply = {**tip_json(module.tip), **coverage_json(module.read())}
+    return _report(reply, ("History", f"from block {reply['first_height']}"))
 
 
 @click.command()
@@ -64,13 +55,15 @@ def prune(db: Location, keep: int) -> Report:
 @reporting
 def audit(node: Node) -> Report:
     """Recompute every invariant from the ledger's records. Signatures and proofs are replay's job."""
+    if isinstance(node, StoppedNode):  # only the bank's host can check the supply
+        node.ledger = click.get_current_context().with_resource(node.with_any_bank(migrate=False))
     summary = node.ask(AuditQuery())
     verdicts = {True: "ok", False: "FAILED", "skipped": "skipped"}
     rows = [
         (verdicts[verdict], name, summary["skipped"].get(name) or INVARIANTS.get(name, ""))
         for name, verdict in summary["invariants"].items()
     ]
-    lines = [*labelled(("Height", summary["height"]), ("Root", summary["root"])), "", *table(rows, "<<<")]
+    lines = [*_report(summary).lines, "", *table(rows, "<<<")]
     if summary["pruned"]:
         first, roots_from = summary["first_height"], summary["roots_from"]
         lines += ["", f"The ledger is pruned. The state before block {first} was taken as it is stored,"]
@@ -88,39 +81,31 @@ def snapshot() -> None:
     """Export or import a ledger at one height."""
 
 
-_state_only_option = click.option("--state-only", is_flag=True, help="Leave the history out, as if it were all pruned.")
-_height_option = click.option(
-    "--height", type=options.INTEGER, help="Any that a rollback could reach; by default the tip."
-)
-
-
 @snapshot.command("export")
 @click.argument("file")
 @ledger_or_api_options()
-@_state_only_option
-@_height_option
+@query_options(SnapshotQuery)
 @options.force_option
 @reporting
-def export_snapshot(file: str, node: Node, state_only: bool, height: int | None, force: bool) -> Report:
+def export_snapshot(file: str, node: Node, query: SnapshotQuery, force: bool) -> Report:
     """Write a snapshot to FILE (`-` for standard output), and show its digest."""
     if file == "-" and wants_json():
         raise InputError("the snapshot and --json cannot both go to standard output")
     with writing(file, Output.SNAPSHOT, force=force) as out:
-        info = node.snapshot(out, state_only, height)
+        info = node.snapshot(query, out)
     if file != "-":
-        return _report(info)
+        return _report(info.to_json())
     warn(f"digest {info.digest.hex()}")
     return Report({}, [])
 
 
 @snapshot.command("digest")
 @ledger_or_api_options()
-@_state_only_option
-@_height_option
+@query_options(SnapshotQuery)
 @reporting
-def digest_snapshot(node: Node, state_only: bool, height: int | None) -> Report:
+def digest_snapshot(node: Node, query: SnapshotQuery) -> Report:
     """Show that snapshot's digest. Every node gets the same at one height."""
-    return _report(node.snapshot(None, state_only, height))
+    return _report(node.ask(query))
 
 
 @snapshot.command("import")
@@ -137,10 +122,9 @@ def import_snapshot(file: str, db: Location, digest: bytes, genesis: str | None,
         info = Module.import_snapshot(db, source, digest, own, limits=not no_limits)
     if own is None:
         warn("note: a digest does not cover the upgrades to come, so the ledger has none until it is given a genesis")
-    return _report(info)
+    return _report(info.to_json())
 
 
-def _report(info: SnapshotInfo) -> Report:
-    return Report(
-        info.to_json(), labelled(("Height", info.height), ("Root", info.root.hex()), ("Digest", info.digest.hex()))
-    )
+def _report(reply: AnyJson, *more: tuple[str, str]) -> Report:
+    rows = [(key.capitalize(), reply[key]) for key in ("height", "root", "digest") if key in reply]
+    return Report(reply, labelled(*rows, *more))

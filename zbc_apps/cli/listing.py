@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, TextIO, cast
 
 import click
 
-from zbc_apps.analysis.queries import BetsQuery, FairnessQuery, StatsQuery
+from zbc_apps.analysis.queries import BetsQuery, FairnessQuery, PoolQuery, StatsQuery
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.replies import BET_COLUMNS, AnyJson
 from zbc_apps.cli import options
@@ -45,7 +45,8 @@ def bets(node: Node, query: BetsQuery, form: str | None, output: str, force: boo
     form = choose_form(output, form)
     if form == "parquet" and output == "-" and (sys.stdout.isatty() or wants_json()):
         raise InputError("Parquet is not text: give --output FILE")
-    rows, coverage = started(node.bets(query)), node.coverage()
+    rows, status = started(node.bets(query)), node.ask(PoolQuery())
+    coverage: AnyJson = {"first_height": status["first_height"], "pruned": status["pruned"]}
     if wants_json() and output == "-":
         write_json_list("bets", rows, coverage)
     if query.status not in (Status.PENDING, Status.OWED) and query.first < coverage["first_height"]:

@@ -90,6 +90,15 @@ def labelled(*rows: tuple[str, object]) -> list[str]:
     return table(rows, "<<")
 
 
+def money(record: Mapping[str, Any], key: str) -> str:
+    """One of the amounts of a reply that names its token."""
+    return format_amount(int(record[key]), int(record["token"]))
+
+
+def pool_name(record: Mapping[str, Any]) -> str:
+    return format_token(int(record["token"]))
+
+
 def bar(value: float, largest: float) -> str:
     length = round(_BAR_WIDTH * value / largest) if largest else 0
     block = "\N{FULL BLOCK}" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
@@ -115,30 +124,20 @@ def pool_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield from labelled(
         ("Height", status["height"]), ("Time", format_time(status["timestamp"])), ("Root", status["root"]), *history
     )
-    rows: list[list[object]] = [
-        ["Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget"]
-    ]
-    for token, each in status["pools"].items():
-        balance, owed, cap, budget = (
-            format_amount(int(each[key]), int(token)) for key in ("balance", "owed", "max_payout", "budget")
-        )
-        rows.append(
-            [format_token(int(token)), balance, owed, each["debts"], each["open_bets"], cap, each["envelope"], budget]
-        )
-    yield ""
-    yield from table(rows, "<>>>>><>")
-    for token, each in status["pools"].items():
+    rows = [("Pool", "Balance", "Owed", "Debts", "Open bets", "Largest payout", "Envelope", "Budget")]
+    for each in status["pools"].values():
+        balance, owed, cap, budget = (money(each, key) for key in ("balance", "owed", "max_payout", "budget"))
+        rows.append((pool_name(each), balance, owed, each["debts"], each["open_bets"], cap, each["envelope"], budget))
+    yield from ("", *table(rows, "<>>>>><>"))
+    for each in status["pools"].values():
         if each.get("note"):
             wait = format_wait(each["oldest_debt"], status["timestamp"] - each["owed_since"])
-            oldest = f"The oldest debt in {format_token(int(token))} has waited {wait}"
+            oldest = f"The oldest debt in {pool_name(each)} has waited {wait}"
             yield from ("", f"{oldest}, since {format_time(each['owed_since'])}.", each["note"])
         if limit := each.get("loss_limit"):
-            floor, room = (format_amount(int(limit[key]), int(token)) for key in ("floor", "room"))
-            yield ""
-            yield (
-                f"Loss limit of {limit['basis_points'] / 100:g}% in {format_token(int(token))}, "
-                f"in the period from block {limit['period_start']}:"
-            )
+            floor, room = (money(each | limit, key) for key in ("floor", "room"))
+            title = f"Loss limit of {limit['basis_points'] / 100:g}% in {pool_name(each)}"
+            yield from ("", f"{title}, in the period from block {limit['period_start']}:")
             yield f"  the pool keeps at least {floor}, and new bets may put {room} more at risk."
     for warning in status["warnings"]:
         yield from ("", f"Warning: {warning}.")

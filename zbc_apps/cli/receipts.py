@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import click
 
-from zbc_apps.analysis.queries import SPELLINGS, BlockQuery
-from zbc_apps.chain.source import only_record, read_file
+from zbc_apps.analysis.asking import SPELLINGS, BlockQuery, ReceiptQuery
 from zbc_apps.chain.values import located
-from zbc_apps.chain.verify import verify_receipt
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
-from zbc_apps.cli.output import Report, labelled, reporting, table, wants_json
+from zbc_apps.cli.output import Report, labelled, money, reporting, table, wants_json
 from zbc_apps.errors import InputError
 from zbc_apps.host.receipts import DrawSteps, Receipt, block_times, draw_steps
 from zbc_apps.protocol.words import parse_ticket
@@ -33,7 +31,7 @@ _HEADLINES = {
 @reporting
 def bet(reference: int | bytes, node: Node) -> Report:
     """Show a bet's receipt, by app id or transaction hash. `verify` checks its JSON."""
-    receipt = node.receipt(reference)
+    receipt = node.ask(ReceiptQuery(app_id=reference))
     if wants_json():
         return Report(receipt, [])
     times = block_times(receipt, lambda height: node.ask(BlockQuery(height=height, events=False))["timestamp"])
@@ -84,9 +82,13 @@ def verify(
 
 
 def _check_receipt(path: str, seed: bytes | None, trust: bool, node: Node | None) -> Report:
+    from zbc_apps.chain.source import only_record, read_file  # `bet` starts sooner without these
+    from zbc_apps.chain.verify import verify_receipt
+
     place, stated = only_record(read_file(path))
+    look_up = (lambda reference: node.ask(ReceiptQuery(app_id=reference))) if node else None
     with located(place):
-        verified = verify_receipt(stated, seed, node.receipt if node else None, trust=trust)
+        verified = verify_receipt(stated, seed, look_up, trust=trust)
     receipt, checked, assumed, unchecked, confirmed = verified
     verdict = "The receipt is confirmed." if confirmed else "The receipt holds together, but nothing confirms it."
     lines = [*tell_story(receipt), "", f"{verdict} Checked: {', '.join(checked)}."]
@@ -104,7 +106,7 @@ def tell_story(receipt: Receipt, times: Mapping[int, int] | None = None) -> Iter
         return f"in block {height}" + (f", at {format_time(known[height])}" if height in known else "")
 
     token, draw, deferrals = int(receipt["token"]), receipt["draw"], receipt["deferrals"]
-    amounts = {key: format_amount(int(receipt[key]), token) for key in ("stake", "winnings", "owed")}
+    amounts = {key: money(receipt, key) for key in ("stake", "winnings", "owed")}
     yield f"Bet {receipt['app_id']}: " + _HEADLINES[receipt["status"]].format(reason=receipt["reason"], **amounts)
     plays = f", {receipt['plays']} plays" if (receipt["plays"] or 1) > 1 else ""
     rows = [
@@ -120,11 +122,9 @@ def tell_story(receipt: Receipt, times: Mapping[int, int] | None = None) -> Iter
         rows.append(("Deferred", f"in {blocks}, which the bettor's own node produced"))
     if draw:
         rows += [("Drawn", when(draw["height"])), *_draw_rows(draw)]
-    yield ""
-    yield from labelled(*rows)
+    yield from ("", *labelled(*rows))
     if draw:
-        yield ""
-        yield from _plays_table(draw, token)
+        yield from ("", *_plays_table(draw, token))
     if receipt["instalments"]:
         yield ""
     for instalment in receipt["instalments"]:

@@ -11,7 +11,7 @@ from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_text
 from zbc_apps.chain.values import located
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import connect
+from zbc_apps.cli.nodes import RunningNode
 from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, reporting, show, wants_json, warn
 from zbc_apps.cli.receipts import tell_story
@@ -140,7 +140,7 @@ def _find_terms(genesis: str | None, db: Location | None, api: str | None) -> wa
     if [genesis, db, api].count(None) != 2:
         raise InputError("a signature is for one chain: give one of --genesis, --db and --api")
     if api is not None:
-        return wallet.terms_of_node(connect(api))
+        return wallet.terms_of_node(RunningNode(api).client)
     if genesis is None:
         with Module(db) as module:
             return wallet.terms_after(module.genesis, module.tip.height)

@@ -11,7 +11,7 @@ from typing import Self, cast
 
 import httpx
 
-from zbc_apps.analysis.queries import Query, Reply
+from zbc_apps.analysis.asking import Query, Reply
 from zbc_apps.chain.replies import AnyJson, Json
 from zbc_apps.chain.source import as_file
 from zbc_apps.errors import AppsError, ErrorCode, ForeignCode, InputError, LedgerBusy, NotFound, Refused, quoted

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from zbc_apps.analysis.queries import SPELLINGS
+from zbc_apps.analysis.asking import SPELLINGS
 from zbc_apps.chain import values
 from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.node.devnet import Devnet

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from zbc_apps import __version__
-from zbc_apps.analysis.queries import BlockQuery, Source
+from zbc_apps.analysis.asking import BlockQuery, Source
 from zbc_apps.chain.payload import parse_payload, transaction_payload
 from zbc_apps.errors import ErrorCode, NotFound, Refused
 from zbc_apps.host.bets import Bet

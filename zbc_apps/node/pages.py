@@ -8,7 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from zbc_apps.analysis.queries import Source, StatementQuery
+from zbc_apps.analysis.asking import Source
+from zbc_apps.analysis.queries import StatementQuery
 from zbc_apps.analysis.stats import stats_by_game
 from zbc_apps.chain.verify import Verified, verify_receipt
 from zbc_apps.consensus.loss_limit import period_start

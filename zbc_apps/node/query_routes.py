@@ -14,17 +14,8 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from zbc_apps.analysis.queries import (
-    QUERIES,
-    BetsJson,
-    BetsQuery,
-    FeedQuery,
-    Query,
-    RiskQuery,
-    SnapshotQuery,
-    Source,
-    spelling_of,
-)
+from zbc_apps.analysis.asking import Query, Source, spelling_of
+from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, FeedQuery, RiskQuery, SnapshotQuery
 from zbc_apps.chain.chain_files import chain_lines
 from zbc_apps.chain.payload import parse_payload
 from zbc_apps.chain.replies import AnyJson, bet_json
