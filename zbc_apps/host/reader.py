@@ -1,16 +1,16 @@
 """Queries. A reader sees one whole block, whatever is committed while it is in use."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from zbc_apps.errors import ErrorCode, InputError, NotFound
-from zbc_apps.host import quotes
 from zbc_apps.host.bets import Bet, BetFilter, Status
 from zbc_apps.host.books import Books
 from zbc_apps.host.history import History, PoolPoint
 from zbc_apps.host.pruning import state_records
-from zbc_apps.host.quotes import PoolStatus, Quote
 from zbc_apps.host.receipts import Receipt, receipt_for
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import rewound
@@ -25,6 +25,9 @@ from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.integers import MAX, check_integer
+
+if TYPE_CHECKING:  # `quotes` loads on first use, so that a receipt comes sooner
+    from zbc_apps.host.quotes import PoolStatus, Quote
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,10 +74,14 @@ class Reader:
         return self._state.trusted_runs()
 
     def pool(self, token: int = ZBC) -> PoolStatus:
+        from zbc_apps.host import quotes
+
         return quotes.pools_now(self._history, [token])[0]
 
     def pools(self, height: int | None = None) -> list[PoolStatus]:
         """Of each token that has had a deposit, in ascending order; with `height`, as that block left them."""
+        from zbc_apps.host import quotes
+
         if height is None:
             return quotes.pools_now(self._history, self._state.pools())
         return quotes.pools_at(self._history, self._held(height, lowest=self._state.pruned_through))
@@ -85,6 +92,8 @@ class Reader:
 
     def quote(self, bet: str, *, token: int = ZBC, stake: int | None = None, plays: int = 1) -> Quote:
         """The largest stake that a bet such as `roulette red` may have now, and what it would win."""
+        from zbc_apps.host import quotes
+
         return quotes.quote(self._state, self._genesis, parse_ticket(bet, plays), token, stake)
 
     def bet(self, reference: int | bytes) -> Bet:

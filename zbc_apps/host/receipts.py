@@ -18,7 +18,6 @@ from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.host.bets import Bet, Instalment, Status, status_of
 from zbc_apps.host.books import Books
 from zbc_apps.host.history import History
-from zbc_apps.host.quotes import pool_statuses
 from zbc_apps.ledger import schema
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS, malformed
@@ -268,6 +267,8 @@ def _note(history: History, bet: Bet) -> str | None:
 
 
 def _explain_debt(history: History, bet: Bet, drawn: int, ahead: list[int]) -> str:
+    from zbc_apps.host.quotes import pool_statuses  # only a debt's receipt needs it
+
     (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
     wait, place = format_wait(bet.debt_age or 0, history.state.tip.timestamp - drawn), "It is first in the queue"
     if ahead:

@@ -4,9 +4,11 @@ Every write stores a marker under its own number, and deletes the marker of the 
 lost and later ones survive, the marker from just before the run is never deleted. So a whole ledger has one marker.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from zbc_apps.errors import InputError, StorageError, log
 from zbc_apps.ledger import migrations, schema
@@ -17,6 +19,9 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay, Store, scan_all
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.protocol.genesis import Genesis
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 _KEYS_PER_ERASURE = 20_000
 
