@@ -18,19 +18,18 @@ Wins = Mapping[Token, Sequence[tuple[OpenBet, int]]]
 def draw_due_bets(context: Context, header: Header) -> Wins:
     """Step 4."""
     state, wins = context.state, defaultdict(list)
-    due = state.due[state.height]
+    due, next_height = state.due[state.height], Height(state.height + 1)
     for bet in sorted(due, key=attrgetter("app_id")):
-        app_id, account, token = bet.app_id, bet.account, bet.token
-        if account == header.producer_owner:
+        if bet.account == header.producer_owner:
             # A producer knows its seed first, and could withhold a block that loses its own bet.
-            state.due[Height(state.height + 1)].append(bet)
-            state.events.append(Event(EventKind.DEFERRED, app_id, token, 0, account))
+            state.due[next_height].append(bet)
+            state.events.append(bet.deferral())
             continue
-        winnings = bet.ticket().winnings(bet.stake, header.seed, app_id)
+        winnings = bet.ticket().winnings(bet.stake, header.seed, bet.app_id)
         pool.close_bet(context, bet, winnings)
-        state.events.append(Event(EventKind.DRAWN, app_id, token, winnings, account))
+        state.events.append(Event(EventKind.DRAWN, bet.app_id, bet.token, winnings, bet.account))
         if winnings:
-            wins[token].append((bet, winnings))
+            wins[bet.token].append((bet, winnings))
     due.clear()
     return wins
 

@@ -103,7 +103,7 @@ class History:
         self, app_ids: Iterable[int], first: int = 0, last: int = MAX, reverse: bool = False
     ) -> Iterator[Bet]:
         """In the chain's order, which also reads each block once."""
-        places = [place for place in map(self._place, app_ids) if first <= place[0] <= last]
+        places = [place for place in map(self.state.place, app_ids) if first <= place[0] <= last]
         return starmap(self._placed_bet, sorted(places, reverse=reverse))
 
     def earliest_draw(self, debts: Iterable[int]) -> SealedBlock | None:
@@ -136,8 +136,10 @@ class History:
         """With their accounts."""
         events, transactions = list(self.state.events(height)), iter(self._transactions(height))
         hooked = {event.app_id for event in events if event.kind > EventKind.NOOP}
-        places = sorted(map(self._place, hooked))
-        senders = {place[-1]: parse_head(self._placed_transaction(*place))[0].sender for place in places}
+        places = sorted(map(self.state.place, hooked))
+        senders: dict[int, bytes] = {
+            place[-1]: parse_head(self._placed_transaction(*place))[0].sender for place in places
+        }
         for index, event in enumerate(events):
             if event.kind > EventKind.NOOP:
                 events[index] = event._replace(account=senders[event.app_id])
@@ -184,13 +186,6 @@ class History:
                 yield height, range(len(self._transactions(height)))
             else:
                 yield height, schema.ACCOUNT_BETS.decode(packed)
-
-    def _place(self, app_id: int) -> tuple[int, int, int]:
-        """The height and position at which the bet was placed, and its app id."""
-        for sighting in self.state.require(schema.SIGHTINGS, app_id):
-            if sighting.placed:
-                return sighting.height, sighting.position, app_id
-        raise StorageError.damage(f"bet {app_id} was never placed")
 
     def _is_held(self, height: int) -> bool:
         return height > self.state.pruned_through or bool(self._transactions(height))

@@ -107,15 +107,21 @@ def _keep(change: Change, app_id: int, kept: KeptBet, height: int, draws: Draws)
 
 
 def _count_instalment(change: Change, app_id: int, height: int, amount: int) -> None:
-    """The instalment moves into the kept bet, and the last one removes it."""
-    kept = change.state.require(schema.KEPT, app_id)
-    kept = kept._replace(instalments=[*kept.instalments, (height, amount)])
+    """A debt may be paid a unit in each block for years, so its records stay as they are until the last payment."""
+    state = change.state
+    owed = counted = state.get(schema.STILL_OWED, app_id)
+    if owed is None:
+        kept = state.require(schema.KEPT, app_id)
+        owed = kept.winnings - sum(paid for _, paid in kept.instalments)
+    if amount < owed:
+        change.put(schema.STILL_OWED, owed - amount, app_id)
+        return
+    if counted:
+        change.changes.update({key: None for key, _ in state.scan(schema.INSTALMENTS, app_id)})
+        change.put(schema.STILL_OWED, None, app_id)
     change.put(schema.INSTALMENTS, None, app_id, height)
-    if sum(paid for _, paid in kept.instalments) < kept.winnings:
-        change.put(schema.KEPT, kept, app_id)
-    else:
-        change.put(schema.KEPT, None, app_id)
-        change.put(schema.KEPT_PROOFS, None, app_id)
+    change.put(schema.KEPT, None, app_id)
+    change.put(schema.KEPT_PROOFS, None, app_id)
 
 
 def state_records(history: History, then: State) -> Iterator[Record]:

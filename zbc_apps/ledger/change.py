@@ -147,7 +147,7 @@ class Change(Overlay):
         """Undo the blocks above `height`."""
         state, tip = self.state, self.check_rollback(height)
         for undone in range(tip, height, -1):
-            undo = state.require(schema.UNDO, undone)
+            undo = _read_undo(state, undone)
             self.changes.update(undo.old_values)
             self.changes[schema.UNDO.key(undone)] = self.changes[schema.PROOFS.key(undone)] = None
             for account, token, amount in undo.bank_changes:
@@ -220,6 +220,15 @@ def _too_deep(height: int, cause: str) -> InputError:
     )
 
 
+def _read_undo(state: State, tip: int) -> Undo:
+    undo = state.require(schema.UNDO, tip)
+    old_values = dict(undo.old_values)
+    if packed := old_values.pop(schema.QUEUE_UNDO.key(), None):
+        queue = schema.QUEUE_UNDO.decode(packed).queue(state.require(schema.DUE, tip + 1))
+        old_values[schema.DUE.key(tip)] = schema.DUE.encode(queue)
+    return Undo(list(old_values.items()), undo.bank_changes)
+
+
 def check_reach(state: State, height: int) -> int:
     """Raises unless the undo data leads from the tip to that height. Returns the tip's."""
     tip, floor = state.require(schema.TIP), state.require(schema.FLOOR)
@@ -238,7 +247,7 @@ def rewound(state: State, height: int, with_history: bool) -> State:
     view = Overlay(state.view)
     left_alone = set() if with_history else {table.letter for table in schema.HISTORY_TABLES}
     for undone in range(check_reach(state, height), height, -1):
-        old_values = state.require(schema.UNDO, undone).old_values
+        old_values = _read_undo(State(view), undone).old_values
         view.changes.update((key, value) for key, value in old_values if key[:1] not in left_alone)
         view.changes[schema.PROOFS.key(undone)] = None
     runs = [HeightRange(first, min(last, height)) for first, last in state.trusted_runs() if first <= height]

@@ -1,13 +1,14 @@
 """What the ledger stores. `schema.py` says which fields each format keeps, and in what order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 from zbc_apps.errors import StorageError
 from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.protocol.blocks import Header
+from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.names import Account, AppId, Hash, Height, Token
 
@@ -62,6 +63,13 @@ class OpenBet:
     game: str
     """The one that it was placed under, whatever its app type has come to mean."""
     params: bytes
+    _deferral: Event | None = field(default=None, init=False, compare=False, repr=False)
+
+    def deferral(self) -> Event:
+        """Its event is the same in every block that defers it, so is made once."""
+        if self._deferral is None:
+            self._deferral = Event(EventKind.DEFERRED, self.app_id, self.token, 0, self.account)
+        return self._deferral
 
     def ticket(self) -> Ticket:
         if (ticket := read_ticket(self.game, self.params)) is None:
@@ -114,6 +122,28 @@ class Undo(NamedTuple):
     old_values: list[tuple[bytes, bytes | None]]
     bank_changes: list[tuple[bytes, int, int]]
     """Account, token and amount of what the block moved in the host's bank."""
+
+
+class QueueUndo(NamedTuple):
+    """A block's draw queue, as it differs from the next one, to which the block deferred most of it."""
+
+    head: list[OpenBet]
+    """The rest is the next queue, without the bets at the positions in `others`."""
+    others: list[int]
+
+    @classmethod
+    def between(cls, queue: Sequence[OpenBet], next_queue: Sequence[OpenBet]) -> "QueueUndo":
+        end, others = len(queue), []
+        for position in reversed(range(len(next_queue))):
+            if end and next_queue[position] is queue[end - 1]:
+                end -= 1
+            else:
+                others.append(position)
+        return cls(list(queue[:end]), others)
+
+    def queue(self, next_queue: Sequence[OpenBet]) -> list[OpenBet]:
+        others = set(self.others)
+        return self.head + [bet for position, bet in enumerate(next_queue) if position not in others]
 
 
 class BankKind(StrEnum):
@@ -186,7 +216,7 @@ class KeptBet(NamedTuple):
     previous_seed: bytes = b""
     winnings: int = 0
     instalments: Sequence[tuple[int, int]] = ()
-    """The height and amount of each payment in a pruned block."""
+    """The height and amount of its first payments. Any others are in the table of instalments."""
 
 
 class Flows(NamedTuple):

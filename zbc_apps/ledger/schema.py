@@ -16,6 +16,7 @@ from zbc_apps.ledger.records import (
     KeptBet,
     OpenBet,
     Pool,
+    QueueUndo,
     Repeatable,
     SealedBlock,
     Sighting,
@@ -35,7 +36,7 @@ _BLOCK = record(
     SealedBlock, "height", "hash", "previous_hash", "timestamp", "seed", "producer_key", "producer_owner", "root"
 )
 _SIGHTING = record(Sighting, "height", "position", "placed")
-_OPEN_BET = record(OpenBet, "app_id", "account", "token", "stake", "game", "params")
+_QUEUE = list_of(record(OpenBet, "app_id", "account", "token", "stake", "game", "params"))
 _POOL = record(
     Pool, "balance", "owed", "debts", "debts_from", "open_bets", "open_stakes", "window_stakes", "window_paid"
 )
@@ -53,6 +54,10 @@ _STEP = record(StoredStep, "height", "hash", "bank_changes")
 
 # The records that format 3 adds.
 _BANK_LINK = record(BankLink, "kind", "sequence", "joined_as", "joined_at")
+_QUEUE_UNDO = Shape[QueueUndo](
+    load=lambda values: QueueUndo(_QUEUE.load(values[0]), values[1]),
+    dump=lambda undo: (_QUEUE.dump(undo.head), undo.others),
+)
 _FLOWS = record(Flows, "deposits", "stakes", "payouts", "won")
 _ACCOUNT_TOTALS = record(AccountTotals, "bets", "staked", "won", "fees")
 _TICKET_TOTALS = record(TicketTotals, "bets", "staked", "won", "remainders")
@@ -75,7 +80,7 @@ TRANSACTIONS = Table(b"x", list_of(plain(bytes)))  # height: the solo ones, no-o
 EVENTS = Table(b"e", plain(bytes))  # height: packed, as in the root
 SIGHTINGS = Table(b"i", list_of(_SIGHTING))  # app id
 ACCOUNT_BETS = Table(b"a", list_of(plain(int)))  # account, height: positions
-DUE = Table(b"q", list_of(_OPEN_BET))  # the height of their next chance to be drawn
+DUE = Table(b"q", _QUEUE)  # the height of their next chance to be drawn
 POOLS = Table(b"p", _POOL)  # token
 WINDOW = Table(b"w", _SHARES_BY_TOKEN)  # height
 INDEBTED = Table(b"o", list_of(plain(int)))  # the tokens that have debts
@@ -117,6 +122,8 @@ KEPT_PROOFS = Table(b"Q", plain(bytes))  # app id: the proof of a kept bet's dra
 # This node's own records, from format 3.
 BANK = Table(b"J", _BANK_LINK)  # present if the chain has a host's bank
 PEAK = Table(b"M", plain(int))  # the highest tip that has been undone
+STILL_OWED = Table(b"O", plain(int))  # app id: what the pruned blocks left of a kept debt, once one has paid part
+QUEUE_UNDO = Table(b"Z", _QUEUE_UNDO)  # only inside an undo record, in place of the block's own queue
 COUNTED_FROM = Table(b"V", plain(int))  # the first block in the three tables of totals; absent until they are counted
 DAYS = Table(b"D", _FLOWS)  # token, days since 1970
 ACCOUNT_TOTALS = Table(b"Y", _ACCOUNT_TOTALS)  # account, token

@@ -9,6 +9,7 @@ from zbc_apps.ledger.records import HeightRange, OpenBet, Pool, SealedBlock
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
 from zbc_apps.protocol.events import EVENT_SIZE, Draws, Event, read_draws, read_entries, unpack_events
+from zbc_apps.wire.names import AppId
 
 
 class State:
@@ -45,6 +46,13 @@ class State:
 
     def transactions(self, height: int) -> list[bytes]:
         return self.get(schema.TRANSACTIONS, height) or []
+
+    def place(self, app_id: int) -> tuple[int, int, AppId]:
+        """The height and position at which a bet was placed, and its app id."""
+        for sighting in self.require(schema.SIGHTINGS, app_id):
+            if sighting.placed:
+                return sighting.height, sighting.position, AppId(app_id)
+        raise StorageError.damage(f"bet {app_id} was never placed")
 
     def events(self, height: int) -> Iterator[Event]:
         """Without their accounts, which are not stored with them."""

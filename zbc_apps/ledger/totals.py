@@ -7,6 +7,7 @@ Pruning leaves them as they are, and no snapshot carries them.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import starmap
 from operator import add
 
 from zbc_apps.errors import StorageError
@@ -21,7 +22,7 @@ from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.names import Account, AppId, Token
 from zbc_apps.wire.text import DAY
-from zbc_apps.wire.transaction import Head, parse_create_app, parse_head
+from zbc_apps.wire.transaction import parse_create_app, parse_head
 
 _COLUMNS = {EventKind.DEPOSIT: 0, EventKind.STAKE: 1, EventKind.PAID: 2, EventKind.DRAWN: 3}
 """Where each kind of event counts among the fields of `Flows`."""
@@ -48,28 +49,22 @@ class Totals:
 
     def add_stored(self, state: State, first: int) -> None:
         """The blocks from `first` to the tip."""
+        transactions_at = lru_cache(maxsize=4)(state.transactions)
 
-        @lru_cache(maxsize=4 * min(self._genesis.rules.resolve_delay, 100))
-        def heads_at(height: int) -> list[Head]:
-            return [parse_head(transaction)[0] for transaction in state.transactions(height)]
-
-        def placed(app_id: int) -> OpenBet:
-            for each in state.require(schema.SIGHTINGS, app_id):
-                if each.placed:
-                    heads = heads_at(each.height)
-                    head = (
-                        heads[each.position] if heads else parse_head(state.require(schema.KEPT, app_id).transaction)[0]
-                    )
-                    if app := parse_create_app(head.body):
-                        game = self._genesis.rules_at(each.height).games[app.app_type]
-                        names = AppId(app_id), Account(head.sender), Token(app.token)
-                        return OpenBet(*names, app.stake, game, app.params)
-            raise StorageError.damage(f"bet {app_id} was never placed")
+        def placed_bet(height: int, position: int, app_id: AppId) -> OpenBet:
+            held = transactions_at(height)
+            head, _ = parse_head(held[position] if held else state.require(schema.KEPT, app_id).transaction)
+            if (app := parse_create_app(head.body)) is None:
+                raise StorageError.damage(f"bet {app_id} does not parse")
+            game = self._genesis.rules_at(height).games[app.app_type]
+            return OpenBet(app_id, Account(head.sender), Token(app.token), app.stake, game, app.params)
 
         for height, _ in state.scan_from(schema.EVENTS, first):
+            won = state.draws(height).winnings
+            places = sorted(map(state.place, won))  # deferred bets come from many blocks, each to be read once
             self._add_flows(state.block(height).timestamp, sum_events(state.events(height)))
-            self._add_draws((placed(app_id), won) for app_id, won in state.draws(height).winnings.items())
-            self._add_fees((head.sender, head.fee) for head in heads_at(height))
+            self._add_draws((bet, won[bet.app_id]) for bet in starmap(placed_bet, places))
+            self._add_fees((head.sender, head.fee) for head, _ in map(parse_head, transactions_at(height)))
 
     def negate(self) -> None:
         for sums in (*self._days.values(), *self._accounts.values(), *self._tickets.values()):

@@ -8,7 +8,17 @@ from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
 from zbc_apps.ledger import schema
-from zbc_apps.ledger.records import BalanceChanges, Debt, Exposure, OpenBet, Pool, SealedBlock, Sighting, WindowShare
+from zbc_apps.ledger.records import (
+    BalanceChanges,
+    Debt,
+    Exposure,
+    OpenBet,
+    Pool,
+    QueueUndo,
+    SealedBlock,
+    Sighting,
+    WindowShare,
+)
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, packer
@@ -49,6 +59,11 @@ class Lowest:
         return Lowest(app_ids, self.bound)
 
 
+class Queue(NamedTuple):
+    packed: bytes
+    bets: Sequence[OpenBet]
+
+
 class BlockEffect(NamedTuple):
     """All that one block does, not yet written."""
 
@@ -61,6 +76,8 @@ class BlockEffect(NamedTuple):
     """Those that it looked at."""
     lowest_debts: Mapping[Token, Lowest]
     """A root fixes every debt, so any block on top of this root may use them."""
+    queues: Mapping[Height, Queue]
+    """Those that the next two blocks draw, as far as they are known."""
     fees: Mapping[Account, int]
     """What each sender paid."""
     drawn: Sequence[tuple[OpenBet, int]]
@@ -91,8 +108,12 @@ class Records(dict[Key, Value]):
         if packed is None:
             value = self[parts] = self._blank()
         else:
-            value = self[parts] = self._table.decode(packed)
+            value = self[parts] = self._decode(parts, packed)
             self._found_any = True
+        return value
+
+    def _decode(self, parts: Key, packed: bytes) -> Value:
+        value: Value = self._table.decode(packed)
         return value
 
     def as_stored(self, parts: Key) -> Value:
@@ -120,6 +141,33 @@ class Records(dict[Key, Value]):
                 new_values[key], old_values[key] = new, old
 
 
+class Queues(Records[Height, list[OpenBet]]):
+    """The bets to draw, by height. Deferral has no limit, so a long queue is not decoded or kept for undo each time."""
+
+    def __init__(self, view: View, known: Mapping[Height, Queue]) -> None:
+        super().__init__(view, schema.DUE, list)
+        self._known = dict(known)
+
+    def _decode(self, parts: Height, packed: bytes) -> list[OpenBet]:
+        if parts not in self._known or self._known[parts].packed != packed:
+            self._known[parts] = Queue(packed, schema.DUE.decode(packed))
+        return list(self._known[parts].bets)
+
+    def finish(self, height: Height, changes: ChangeSet) -> dict[Height, Queue]:
+        """After `collect`. Gives the queues that the next two blocks may use."""
+        for due, bets in self.items():
+            if packed := changes.new_values.get(schema.DUE.key_of(due)):
+                self._known[due] = Queue(packed, bets)
+        if (next_queue := self.get(Height(height + 1))) and (queue := self._known.get(height)):
+            undo = QueueUndo.between(queue.bets, next_queue)
+            if 2 * len(undo.head) < len(queue.bets):
+                del changes.old_values[schema.DUE.key_of(height)]
+                changes.old_values[schema.QUEUE_UNDO.key()] = schema.QUEUE_UNDO.encode(undo)
+            if 100 * len(undo.others) > len(next_queue):  # decoding lays it out in order, which halves later walks
+                del self._known[Height(height + 1)]
+        return {due: queue for due, queue in self._known.items() if height < due <= height + 2}
+
+
 class WorkingState:
     def __init__(self, view: View, height: Height, latest: BlockEffect | None = None) -> None:
         """`latest` saves work if it is the effect of the view's last block."""
@@ -127,8 +175,7 @@ class WorkingState:
         self.before = State(view)
         """The state as the previous block left it."""
         self.pools: Records[Token, Pool] = Records(view, schema.POOLS, Pool, keep_blank=True)
-        self.due: Records[Height, list[OpenBet]] = Records(view, schema.DUE, list)
-        """The bets to draw."""
+        self.due = Queues(view, latest.queues if latest else {})
         self.sightings: Records[AppId, list[Sighting]] = Records(view, schema.SIGHTINGS, list)
         """The transactions so far, in this block too."""
         self.window: Records[Height, dict[Token, WindowShare]] = Records(view, schema.WINDOW, dict)
@@ -231,11 +278,21 @@ class WorkingState:
             self._history.update({letter + account + height: pack(each) for account, each in self._positions.items()})
         changes = ChangeSet(dict(self._history), dict.fromkeys(self._history))
         for records in vars(self).values():
-            if type(records) is Records and records:
+            if isinstance(records, Records) and records:
                 records.collect(changes)
         # The tip moves in the block's own batch, so a cut log can lose only whole blocks.
         tip = schema.TIP.key()
         changes.new_values[tip], changes.old_values[tip] = schema.TIP.encode(self.height), self.before.view.get(tip)
-        pools, lowest_debts = dict(self.pools), self._lowest_debts()
-        for_totals = self.fees, self.drawn, self.event_sums if self.events else {}
-        return BlockEffect(block, proof, self.events, changes, bank_changes, pools, lowest_debts, *for_totals)
+        return BlockEffect(
+            block,
+            proof,
+            self.events,
+            changes,
+            bank_changes,
+            dict(self.pools),
+            self._lowest_debts(),
+            self.due.finish(self.height, changes) if self.events else {},
+            self.fees,
+            self.drawn,
+            self.event_sums if self.events else {},
+        )

@@ -4,12 +4,13 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from itertools import takewhile
+from itertools import starmap, takewhile
 from typing import NamedTuple, NotRequired, TypedDict
 
 from zbc_apps.errors import ErrorCode
 
 _PACKED = struct.Struct("<Bqqq")
+_WITHOUT_THE_ACCOUNT = struct.Struct(f"{_PACKED.format}0s")
 EVENT_SIZE = _PACKED.size
 
 
@@ -76,14 +77,14 @@ class Event(NamedTuple):
 def sum_events(events: Iterable[Event]) -> dict[int, list[int]]:
     """Their amounts, by token and then by kind."""
     sums: dict[int, list[int]] = defaultdict(lambda: [0] * (len(EventKind) + 1))
-    for kind, _, token, amount, _ in events:
-        sums[token][kind] += amount
+    for event in events:
+        if amount := event.amount:
+            sums[event.token][event.kind] += amount
     return dict(sums)
 
 
 def pack_events(events: Iterable[Event]) -> bytes:
-    pack = _PACKED.pack
-    return b"".join([pack(kind, app_id, token, amount) for kind, app_id, token, amount, _ in events])
+    return b"".join(starmap(_WITHOUT_THE_ACCOUNT.pack, events))
 
 
 def unpack_events(packed: bytes) -> Iterator[Event]:
