@@ -20,7 +20,8 @@ from zbc_apps.wire.vrf import is_proved_seed
 
 # Work is counted in signatures.
 _WORK_PER_PROOF = 16
-_WORK_PER_BATCH = 1000
+_WORK_PER_BATCH = 500
+"""So that a batch fits in a pipe's buffer, and sending it does not wait for the worker."""
 _BYTES_PER_WORK = 1000
 _AS_TUPLE = attrgetter(*Candidate.__match_args__)
 
@@ -66,7 +67,7 @@ class CheckAhead:
         self.trust = trust
         self.genesis = genesis
         self._is_signed = trust_signature if trust else partial(is_signed_for, genesis.genesis_hash)
-        self._batches_ahead = 2 * jobs if jobs > 1 else 0
+        self._batches_ahead = 4 * jobs if jobs > 1 else 0
         self._workers = Workers(_run_tasks, jobs if jobs > 1 else 0)
 
     def check_now(self, block: Block, previous_seed: bytes) -> Verdicts:

@@ -4,7 +4,6 @@ Each has a pipe of its own, so its death reads as the end of that pipe. The stan
 between their workers, and wait for ever if one is killed while it writes there.
 """
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -73,11 +72,6 @@ class Workers(Generic[Task, Result]):
             pipe.close()
 
 
-def collect_garbage_rarely() -> None:
-    """For a process that only replays: it makes millions of short-lived tuples, and few cycles."""
-    gc.set_threshold(100_000)
-
-
 def _can_fork() -> bool:
     """A fork saves each worker its imports. It is safe only before any thread starts, and only Linux can tell."""
     return os.path.isdir(_THREADS) and len(os.listdir(_THREADS)) == 1
@@ -99,7 +93,6 @@ def _work(function: Callable[[Task], Result], pipe: Connection) -> None:
     tasks = SimpleQueue[Task]()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    collect_garbage_rarely()
     for job in (exit_with_parent, receive):
         threading.Thread(target=job, daemon=True).start()
     with suppress(OSError):

@@ -88,8 +88,8 @@ def commands(log_level: str | None) -> None:
 
 def main() -> None:
     _replace_closed_streams()
-    # Searching the loaded modules for garbage, as they load and again at exit, took a tenth of a short command's time.
-    gc.set_threshold(50_000)
+    # Commands make few cycles. Looking for them as modules load, in a replay and at exit takes a tenth of the time.
+    gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -21,7 +21,6 @@ from zbc_apps.chain.recorded import Divergence, Recording
 from zbc_apps.chain.replay import Replica
 from zbc_apps.chain.replies import pools_json
 from zbc_apps.chain.source import Source
-from zbc_apps.chain.workers import collect_garbage_rarely
 from zbc_apps.cli import options
 from zbc_apps.cli.hosting import address_options, needing_the_server, origin_option, until_signalled
 from zbc_apps.cli.options import ledger_option
@@ -84,7 +83,6 @@ def replay(
     Blocks that the ledger holds are skipped, so running it again resumes. An invalid block stops it,
     with every earlier block kept.
     """
-    collect_garbage_rarely()
     if "-" in (events, expect):
         raise InputError("--events and --expect take a file's name, not `-`")
     if expect is not None and os.path.exists(expect) and not os.path.isfile(expect):
