@@ -1,18 +1,26 @@
 """The manual's own programs and commands run as they are written, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from hashlib import sha3_256
+from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import pytest
 
 import zbc_apps
 from tests.banks import BatchBank, Crash, NumberedBank
-from tests.commands import PROJECT, code_block
+from tests.commands import PROJECT, code_block, read_lines
 from tests.kit import ALICE, POOL, RIVAL, Chain, bet, genesis
+from tests.node.devnet import hosted
 from zbc_apps import ZBC, HostDatabase, InputError, Upgrade, open_database
 from zbc_apps.chain.chain_files import write_chain
+from zbc_apps.cli.main import commands
 
 PAGES = sorted((PROJECT / "docs").glob("*.md"))
 
@@ -64,6 +72,46 @@ def test_every_page_that_the_code_names_exists():
     sources = [path for pattern in ("*.py", "*.html") for path in (PROJECT / "zbc_apps").rglob(pattern)]
     named = {name for path in sources for name in re.findall(r"docs/([\w-]+\.md)", path.read_text())}
     assert set() < named <= {page.name for page in PAGES}
+
+
+def test_every_command_and_option_that_the_manual_shows_exists():
+    def unknown(words, command=commands):
+        context = click.Context(command)
+        if isinstance(command, click.Group) and words and words[0].islower() and words[0][0] != "-":
+            inner = command.get_command(context, words[0])
+            return unknown(words[1:], inner) if inner else words[:1]
+        known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
+        return [word for word in words if word.startswith("--") and word not in known]
+
+    text = "\n".join(page.read_text() for page in (PROJECT / "README.md", *PAGES))
+    shown = re.findall(r"(?:^|`|\| )zbc-apps ([^`|#\\\n]+)", text, re.MULTILINE)
+    assert len(shown) > 50
+    assert {line: words for line in shown if (words := unknown(line.split()))} == {}
+
+
+def test_an_auditor_and_a_treasurer_work_on_a_generated_chain(cli, ask, generated, root):
+    shutil.copy(generated, "chain.jsonl")
+    assert run_commands(ask, "auditing.md", "--expect")["compared"] == len(read_lines("events.jsonl"))
+    assert run_commands(ask, "operating.md", "zbc-apps prune")["root"] == root
+    for line in code_block("operating.md", "--movements").replace("LAST_HEIGHT", "40").splitlines():
+        assert cli(*shlex.split(line, comments=True)[1:]).status == 0
+    assert "deposit" in Path("movements.csv").read_text()
+
+
+def test_the_manuals_line_completes_commands_in_bash():
+    script = code_block("commands.md", "bash_source")
+    script += "COMP_WORDS=(zbc-apps sta) COMP_CWORD=1; _zbc_apps_completion zbc-apps; echo ${COMPREPLY[@]}"
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    if subprocess.run(["bash", "-c", "type compopt"], capture_output=True).returncode:
+        pytest.skip("this bash is too old for Click's completion")
+    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout == "statement stats\n"
+
+
+def test_a_mounted_explorer_shows_the_hosts_balances():
+    bank = SimpleNamespace(balances=lambda account: {ZBC: 1234} if account == ALICE.account else {})
+    with hosted(run("operating.md", "explorer(", apps=Chain().module, bank=bank)["site"], "/bets/api/v1") as client:
+        assert client.get(f"accounts/{ALICE.account.hex()}").json()["balance"] == 1234
 
 
 def test_a_ledger_opens_in_each_of_three_places(tmp_path):
