@@ -17,13 +17,23 @@ from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipts import Receipt
 from zbc_apps.protocol.events import EventKind
+from zbc_apps.wire.integers import MAX
 
 _KINDS = {kind.name.lower() for kind in EventKind}
 _SETTLEMENT_KINDS = {"drawn", "paid"}
 _EVENT_KEYS = ("height", "event", "app_id", "account", "token", "amount", "reason")
 _PAYOUT_KEYS = ("payout", "winnings", "paid", "owed")
 _KEYS = frozenset([*_EVENT_KEYS, *_PAYOUT_KEYS])
+_NOT_DECIMALS: dict[str, values.Convert[Any]] = {
+    "height": values.int64,
+    "event": values.word,
+    "reason": values.word,
+    "account": lambda account: values.account(account).hex(),
+}
 _NEEDED_KEYS = {"deposit": ("amount",), "noop": ("app_id",), "deferred": ("app_id",)}
+
+Heights = tuple[int, int] | None
+"""The first and the last, if only some are compared."""
 
 
 class Divergence(NamedTuple):
@@ -60,32 +70,35 @@ class Recording:
         if path == "-" or os.path.exists(path) != os.path.isfile(path):
             raise InputError("--expect takes a plain file, as it is read more than once")
         self.path = path
+        self._is_table = not holds_records(path)
         self._kinds: set[str] = set()
         self._foreign_keys: set[str] = set()
-        self._first_height: int | None = None
+        self._lowest_height = MAX
         for _, record in self._records():
             self._kinds.add(record.get("event", "payout"))
-            if self._first_height is None:
-                self._first_height = record.get("height")
+            self._lowest_height = min(self._lowest_height, record.get("height", MAX))
         if not self._kinds:
             raise InputError(f"{path} records no event or payout, so there is nothing to compare")
         if "payout" in self._kinds and len(self._kinds) > 1:
             raise InputError(f"{path} mixes events with payout records")
 
-    def first_divergence(self, reader: Reader, start: int, heights: tuple[int, int] | None) -> Divergence | None:
+    def first_divergence(self, reader: Reader, start: int, heights: Heights) -> Divergence | None:
         """Events are compared over `heights`; by default from `start`, or the file's first, to the tip."""
         if "payout" in self._kinds:
             if heights:
                 raise InputError(f"--expect-heights chooses among events, and {self.path} records payouts")
-            return next(filter(None, (_compare_payout(reader, *record) for record in self._records())), None)
-        first, last = self._heights(start, heights)
+            for place, payout in self._records():
+                cause, replayed = _payout_difference(reader, payout)
+                if cause:
+                    return _divergence(reader, f"{place}: {cause}", payout, replayed)
+            return None
+        first, last = heights or (min(start, self._lowest_height), MAX)
         if reader.is_pruned and first < reader.first_height:
             cause = f"block {first}, which {self.path} is compared from unless --expect-heights says otherwise,"
             raise NotFound.pruned(cause, reader.first_height)
-        if last is not None and not any(first <= each.value["height"] <= last for each in self._records()):
+        if not any(self._records(heights)):
             raise InputError(f"{self.path} records no event from height {first} to {last}, so nothing can be compared")
-        recorded = (each for each in self._records() if last is None or first <= each.value["height"] <= last)
-        for record, replayed in zip_longest(recorded, self._replayed(reader, first, last)):
+        for record, replayed in zip_longest(self._records(heights), self._replayed(reader, first, last)):
             if record is None:
                 return _divergence(reader, f"{self.path} ends before an event of the replay", None, replayed)
             if replayed is None:
@@ -94,14 +107,13 @@ class Recording:
                 return _divergence(reader, f"{record.place}: {difference}", record.value, replayed)
         return None
 
-    def coverage(self, reader: Reader, start: int, heights: tuple[int, int] | None) -> Coverage:
+    def coverage(self, reader: Reader, start: int, heights: Heights) -> Coverage:
         """What a comparison that found no divergence has confirmed, and what it has not."""
-        first, last = self._heights(start, heights)
+        first, last = heights or (min(start, self._lowest_height), MAX)
         compared, gaps = 0, Counter[str]()
-        for _, record in self._records():
-            if last is None or first <= record["height"] <= last:
-                compared += 1
-                gaps.update(_unstated(record))
+        for _, record in self._records(heights):
+            compared += 1
+            gaps.update(_unstated(record))
         missing = [f"{what}, in {times:,} record" + "s" * (times > 1) for what, times in gaps.items()]
         if "payout" in self._kinds:
             missing += ["the heights of draws and payments", "any bet that the file does not name"]
@@ -109,30 +121,28 @@ class Recording:
             missing.append(f"every event but {' and '.join(sorted(self._kinds))}")
         if "payout" not in self._kinds and (first > reader.first_height or reader.is_pruned):
             missing.append(f"the blocks below {first}")
-        if last is not None and last < reader.tip.height:
+        if last < reader.tip.height:
             missing.append(f"the blocks above {last}")
         if self._foreign_keys:
             missing.append(f"the keys {quoted(sorted(self._foreign_keys))}")
         return Coverage(compared, missing)
 
-    def tally(self, reader: Reader, heights: tuple[int, int] | None) -> dict[str, dict[str, int]]:
+    def tally(self, reader: Reader, heights: Heights) -> dict[str, dict[str, int]]:
         """By game: how many records were `compared`, how many `differ`, and how many more are `noops` here alone.
 
         Payments are left out unless the file has nothing else, as one wrong draw shifts every later instalment.
         """
         replayed_at = lru_cache(maxsize=1)(partial(_events_by_bet, reader))
         tally: dict[str, dict[str, int]] = defaultdict(lambda: {"compared": 0, "differ": 0, "noops": 0})
-        for _, record in self._records():
+        for _, record in self._records(heights):
             kind = record.get("event")
             if kind == "deposit" or (kind == "paid" and self._kinds != {"paid"}):
                 continue
             if kind is None:
                 differs = _payout_difference(reader, record)[0] is not None
-            elif heights is None or heights[0] <= record["height"] <= heights[1]:
+            else:
                 replayed = replayed_at(record["height"]).get((kind, record["app_id"]))
                 differs = replayed is None or first_difference(record, replayed, "stated") is not None
-            else:
-                continue
             game, outcome = "unknown", "differ"
             with suppress(NotFound):
                 bet = reader.bet(int(record["app_id"]))
@@ -156,48 +166,34 @@ class Recording:
                     _settle(found, app_id, {"payout": record["amount"]} if kind else record)
         return found._replace(heights=range(min(heights, default=0), max(heights, default=-1) + 1))
 
-    def _heights(self, start: int, heights: tuple[int, int] | None) -> tuple[int, int | None]:
-        return heights or (min(start, start if self._first_height is None else self._first_height), None)
-
-    def _records(self) -> Iterator[Record]:
-        for place, value in (
-            read_file(self.path) if holds_records(self.path) else read_named_rows(self.path, {"app_id"})
-        ):
+    def _records(self, heights: Heights = None) -> Iterator[Record]:
+        for place, value in read_named_rows(self.path, {"app_id"}) if self._is_table else read_file(self.path):
             with located(place):
                 fields = Fields.of_known(value, _KEYS)
-                record = _read_event(fields) if "event" in fields else _read_payout(fields)
+                record = _read_record(fields)
             self._foreign_keys.update(str(key) for key in fields.values if key not in record and key in fields)
-            yield Record(place, record)
+            if not heights or heights[0] <= record["height"] <= heights[1]:
+                yield Record(place, record)
 
-    def _replayed(self, reader: Reader, first: int, last: int | None) -> Iterator[Json]:
+    def _replayed(self, reader: Reader, first: int, last: int) -> Iterator[Json]:
         # A node that logs only draws or payments is compared on those alone.
         kinds = self._kinds if self._kinds <= _SETTLEMENT_KINDS else _KINDS
-        tip = reader.tip.height
-        for height in range(max(first, reader.first_height), (tip if last is None else min(last, tip)) + 1):
+        for height in range(max(first, reader.first_height), min(last, reader.tip.height) + 1):
             events = (dict(event.to_json(height)) for event in reader.events(height))
             yield from (event for event in events if event["event"] in kinds)
 
 
-def _read_event(fields: Fields) -> Json:
-    kind = fields.get("event", values.word)
-    if kind not in _KINDS:
-        raise InputError(f"{quoted(kind)} is not an event; the events are {', '.join(sorted(_KINDS))}")
-    readers: dict[str, values.Convert[Any]] = {
-        "height": values.int64,
-        "event": values.word,
-        "reason": values.word,
-        "account": lambda account: values.account(account).hex(),
-    }
-    needed = ("height", *_NEEDED_KEYS.get(kind, ("app_id", "amount")))
-    return {key: fields.get(key, readers.get(key, _decimal)) for key in _EVENT_KEYS if key in fields or key in needed}
-
-
-def _read_payout(fields: Fields) -> Json:
-    payout = {key: fields.get(key, _decimal) for key in _PAYOUT_KEYS if key in fields}
-    if not payout:
+def _read_record(fields: Fields) -> Json:
+    """An event or a payout, spelled as the replay's are."""
+    if (kind := fields.optional("event", values.word)) is not None:
+        if kind not in _KINDS:
+            raise InputError(f"{quoted(kind)} is not an event; the events are {', '.join(sorted(_KINDS))}")
+        keys, needed = list(_EVENT_KEYS), ["height", *_NEEDED_KEYS.get(kind, ("app_id", "amount"))]
+    elif any(key in fields for key in _PAYOUT_KEYS):
+        keys, needed = ["app_id", *_PAYOUT_KEYS, "reason"], ["app_id"]
+    else:
         raise InputError("a record needs an event, or an app_id with its payout")
-    reason = {"reason": fields.get("reason", values.word)} if "reason" in fields else {}
-    return {"app_id": fields.get("app_id", _decimal)} | payout | reason
+    return {key: fields.get(key, _NOT_DECIMALS.get(key, _decimal)) for key in keys if key in fields or key in needed}
 
 
 def _settle(found: Settlements, app_id: int, record: Json) -> None:
@@ -234,11 +230,6 @@ def _events_by_bet(reader: Reader, height: int) -> dict[tuple[str, str | None], 
     except NotFound:
         return {}
     return {(event["event"], event.get("app_id")): dict(event) for event in events}
-
-
-def _compare_payout(reader: Reader, place: str, recorded: Json) -> Divergence | None:
-    cause, replayed = _payout_difference(reader, recorded)
-    return _divergence(reader, f"{place}: {cause}", recorded, replayed) if cause else None
 
 
 def _payout_difference(reader: Reader, recorded: Json) -> tuple[str | None, Json | None]:

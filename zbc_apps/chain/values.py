@@ -209,8 +209,16 @@ class Difference(NamedTuple):
     stated: Any
     computed: Any
 
+    def describe(self, other_side: str = "works out as") -> str:
+        """Long texts are cut short in a message, and may then look equal, so the place where they part is shown."""
+        path, stated, computed = self
+        if isinstance(stated, str) and isinstance(computed, str) and quoted(stated) == quoted(computed):
+            at = next(at for at, (left, right) in enumerate(zip_longest(stated, computed)) if left != right)
+            path, stated, computed = f"{path}, from character {at + 1},", stated[at : at + 8], computed[at : at + 8]
+        return f"{path} is stated as {quoted(stated)}, and {other_side} {quoted(computed)}"
+
     def __str__(self) -> str:
-        return f"{self.path} is stated as {quoted(self.stated)}, and works out as {quoted(self.computed)}"
+        return self.describe()
 
 
 def first_difference(stated: Any, computed: Any, keys_from: str) -> Difference | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise, zip_longest
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from zbc_apps.chain import values
@@ -65,7 +65,8 @@ def verify_receipt(
     _check_seed(facts.draw, trusted_seed)
     receipt = write_receipt(facts)
     _check_same(differences(fields.values, receipt, "computed"), "works out as")
-    _require(int(receipt["owed"]) >= 0, ErrorCode.INSTALMENTS, "the instalments add up to more than the winnings")
+    if int(receipt["owed"]) < 0:
+        raise _inconsistent(ErrorCode.INSTALMENTS, "the instalments add up to more than the winnings")
     checked = ["signature", "app id"]
     if facts.draw:
         checked += ["VRF proof"] * (facts.draw.proof is not None) + ["trusted seed"] * (trusted_seed is not None)
@@ -128,20 +129,10 @@ def _changes_since(receipt: Receipt, held: Receipt) -> list[str]:
 
 def _check_same(found: Iterable[Difference], other_side: str) -> None:
     if some := list(islice(found, _MOST_NAMED)):
-        cause = "; ".join(_describe(each, other_side) for each in some)
+        cause = "; ".join(each.describe(other_side) for each in some)
         if any(each.path == "paid" for each in some):
             cause += "; paid is the sum of instalments[].amount"
         raise _inconsistent(ForeignCode(some[0].path.split(".")[0].split("[")[0]), cause)
-
-
-def _describe(difference: Difference, other_side: str) -> str:
-    """Long values are cut short in a message, and may then look equal, so the place where they part is shown."""
-    path, stated, right = difference
-    if not (isinstance(stated, str) and isinstance(right, str) and quoted(stated) == quoted(right)):
-        return f"{path} is stated as {quoted(stated)}, and {other_side} {quoted(right)}"
-    at = next(index for index, pair in enumerate(zip_longest(stated, right)) if pair[0] != pair[1])
-    stated, right = quoted(stated[at : at + 8]), quoted(right[at : at + 8])
-    return f"{path}, from character {at + 1}, is stated as {stated}, and {other_side} {right}"
 
 
 def _check_version(fields: Fields) -> None:
@@ -214,67 +205,46 @@ def _read_instalment(value: Any) -> Instalment:
 
 
 def _check_placement(facts: Facts) -> None:
-    bet = facts.bet
-    _require(
-        is_timely(bet, facts.timestamp),
-        ErrorCode.EXPIRED_TRANSACTION,
-        "the transaction is not valid at placed.timestamp",
-    )
-    evident = form if isinstance(form := check_form(bet), NoOp) else None
-    stated = facts.noop if facts.noop in _EVIDENT_REASONS else None
-    _require(
-        stated == evident, ErrorCode.REASON, f"the transaction is {evident.code if evident else 'a well-formed bet'}"
-    )
-    _require(
-        not (facts.noop and (facts.draw or facts.deferrals)), ErrorCode.REASON, "a no-op is never drawn or deferred"
-    )
+    if not is_timely(facts.bet, facts.timestamp):
+        raise _inconsistent(ErrorCode.EXPIRED_TRANSACTION, "the transaction is not valid at placed.timestamp")
+    evident = form if isinstance(form := check_form(facts.bet), NoOp) else None
+    if evident != (facts.noop if facts.noop in _EVIDENT_REASONS else None):
+        raise _inconsistent(ErrorCode.REASON, f"the transaction is {evident.code if evident else 'a well-formed bet'}")
+    if facts.noop and (facts.draw or facts.deferrals):
+        raise _inconsistent(ErrorCode.REASON, "a no-op is never drawn or deferred")
 
 
 def _check_heights(facts: Facts) -> None:
-    due = facts.height + facts.resolve_delay
+    draw, due = facts.draw, facts.height + facts.resolve_delay
     last = due + len(facts.deferrals)
-    _require(
-        list(facts.deferrals) == list(range(due, last)),
-        ErrorCode.DRAW_HEIGHT,
-        f"deferrals must run on from placed.height + resolve_delay, which is {due}",
-    )
-    if facts.draw is None:
-        _require(not facts.instalments, ErrorCode.INSTALMENTS, "a bet that is not drawn is not paid")
-        return
-    _require(
-        facts.draw.height == last,
-        ErrorCode.DRAW_HEIGHT,
-        f"draw.height is {facts.draw.height}, and placed.height, resolve_delay and the deferrals make it {last}",
-    )
-    _require(
-        facts.draw.producer_owner != facts.bet.sender,
-        ErrorCode.DRAW_HEIGHT,
-        "draw.producer_owner is the bettor, whose own node cannot draw the bet",
-    )
-    heights = [last - 1, *(instalment.height for instalment in facts.instalments)]
-    in_order = all(earlier < later for earlier, later in pairwise(heights))
-    _require(in_order, ErrorCode.INSTALMENTS, "instalments[].height must rise, from draw.height on")
-    _require(
-        all(each.amount > 0 for each in facts.instalments),
-        ErrorCode.INSTALMENTS,
-        "instalments[].amount must be positive",
-    )
+    if list(facts.deferrals) != list(range(due, last)):
+        cause = f"deferrals must run on from placed.height + resolve_delay, which is {due}"
+        raise _inconsistent(ErrorCode.DRAW_HEIGHT, cause)
+    if draw and draw.height != last:
+        cause = f"draw.height is {draw.height}, and placed.height, resolve_delay and the deferrals make it {last}"
+        raise _inconsistent(ErrorCode.DRAW_HEIGHT, cause)
+    if draw and draw.producer_owner == facts.bet.sender:
+        cause = "draw.producer_owner is the bettor, whose own node cannot draw the bet"
+        raise _inconsistent(ErrorCode.DRAW_HEIGHT, cause)
+    if facts.instalments and not draw:
+        raise _inconsistent(ErrorCode.INSTALMENTS, "a bet that is not drawn is not paid")
+    if any(earlier >= later for earlier, later in pairwise([last - 1, *(each.height for each in facts.instalments)])):
+        raise _inconsistent(ErrorCode.INSTALMENTS, "instalments[].height must rise, from draw.height on")
+    if any(each.amount <= 0 for each in facts.instalments):
+        raise _inconsistent(ErrorCode.INSTALMENTS, "instalments[].amount must be positive")
 
 
 def _check_seed(draw: DrawBlock | None, trusted_seed: bytes | None) -> None:
-    if draw is None:
-        _require(trusted_seed is None, ErrorCode.BAD_SEED, "the bet is not drawn, so it has no seed to compare")
-        return
-    _require(
-        trusted_seed in (None, draw.seed),
-        ErrorCode.BAD_SEED,
-        f"draw.seed, of block {draw.height}, is not the one you trust",
-    )
-    if draw.proof is not None:
-        seed = vrf.proved_seed(draw.proof, draw.producer_key, draw.previous_seed)
-        cause = "draw.proof, draw.producer_key and draw.previous_seed disagree: the VRF proof does not hold"
-        _require(seed is not None, ErrorCode.BAD_SEED, cause)
-        _require(seed == draw.seed, ErrorCode.BAD_SEED, "draw.seed is not the seed that draw.proof gives")
+    if trusted_seed is not None and not draw:
+        raise _inconsistent(ErrorCode.BAD_SEED, "the bet is not drawn, so it has no seed to compare")
+    if draw and trusted_seed not in (None, draw.seed):
+        raise _inconsistent(ErrorCode.BAD_SEED, f"draw.seed, of block {draw.height}, is not the one you trust")
+    if draw and draw.proof is not None:
+        if (seed := vrf.proved_seed(draw.proof, draw.producer_key, draw.previous_seed)) is None:
+            cause = "draw.proof, draw.producer_key and draw.previous_seed disagree: the VRF proof does not hold"
+            raise _inconsistent(ErrorCode.BAD_SEED, cause)
+        if seed != draw.seed:
+            raise _inconsistent(ErrorCode.BAD_SEED, "draw.seed is not the seed that draw.proof gives")
 
 
 def _unchecked(facts: Facts) -> list[str]:
@@ -310,11 +280,6 @@ def _assumptions(facts: Facts, trusted_seed: bytes | None) -> list[str]:
     if facts.instalments:
         assumed.append("the instalments were paid as listed")
     return [*assumed, _SAME_RULES]
-
-
-def _require(holds: bool, code: ErrorCode, cause: str) -> None:
-    if not holds:
-        raise _inconsistent(code, cause)
 
 
 def _inconsistent(code: Code, cause: str) -> VerificationFailed:

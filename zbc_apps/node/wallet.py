@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from zbc_apps.chain import values
@@ -98,22 +99,10 @@ def sign_on(
     """By default the bet is dated now, and a random message keeps it apart from an equal one."""
     note = (b"" if timestamp is not None else secrets.token_hex(4).encode()) if message is None else message
     when = max(int(time.time()), terms.earliest_time) if timestamp is None else timestamp
-
-    def signed(fee: int) -> bytes:
-        return sign_bet(
-            signer,
-            terms.genesis_hash,
-            bet,
-            stake=stake,
-            timestamp=when,
-            token=token,
-            plays=plays,
-            fee=fee,
-            message=note,
-            rules=terms.rules,
-        )
-
-    return signed(_usual_fee(terms, parse_head(signed(0))[0].body, note) if fee is None else fee)
+    sign = partial(sign_bet, signer, terms.genesis_hash, bet, stake=stake, token=token, plays=plays, rules=terms.rules)
+    if fee is None:
+        fee = _usual_fee(terms, parse_head(sign(timestamp=when))[0].body, note)
+    return sign(timestamp=when, fee=fee, message=note)
 
 
 def _usual_fee(terms: Terms, body: bytes, message: bytes) -> int:
@@ -159,9 +148,8 @@ def wait_for_draw(node: "Client", transaction: bytes, seconds: float, confirmati
     with _naming(node, transaction):
         while (app := _finished_app(node, transaction)) is None or not _is_confirmed(app, confirmations):
             if not time.monotonic() < deadline:
-                raise LedgerBusy(
-                    f"the node took the bet, and has not yet {'confirmed its draw' if app else 'drawn it'}"
-                )
+                awaited = "confirmed its draw" if app else "drawn it"
+                raise LedgerBusy(f"the node took the bet, and has not yet {awaited}")
             time.sleep(_PAUSE_SECONDS)
     return app
 
