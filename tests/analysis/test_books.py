@@ -26,7 +26,7 @@ from zbc_apps.chain.values import Fields
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.totals import Totals
-from zbc_apps.node.producers import Watch
+from zbc_apps.node.view import Watch
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.text import DAY, format_day

@@ -15,8 +15,8 @@ import uvicorn
 from tests.commands import start
 from zbc_apps.node.devnet import TEST_ACCOUNTS
 from zbc_apps.node.directory import open_devnet
-from zbc_apps.node.serving import listening
-from zbc_apps.node.serving import serving as serve_node
+from zbc_apps.server import listening
+from zbc_apps.server import serving as serve_node
 from zbc_apps.tools import sign_bet, transaction_payload
 
 

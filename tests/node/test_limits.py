@@ -14,7 +14,7 @@ from tests.kit import Chain, bet
 from tests.node.devnet import in_process, paused
 from zbc_apps import Reader, StorageError
 from zbc_apps.host.history import History
-from zbc_apps.node import serving, streaming
+from zbc_apps.node import streaming
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
 
@@ -94,7 +94,7 @@ def test_streams_count_among_the_long_queries(endless):
 
 
 def test_a_stalled_stream_is_closed_and_a_slow_one_is_not(endless, monkeypatch, capfd):
-    monkeypatch.setattr(serving, "_SECONDS_FOR_A_READER", 0.5)
+    monkeypatch.setattr("zbc_apps.server._SECONDS_FOR_A_READER", 0.5)
     with in_process(endless.node) as server, asking(server, "snapshot") as stalled, asking(server, "snapshot") as slow:
         endless.wait_for(2)
         deadline = time.monotonic() + 1
@@ -108,7 +108,7 @@ def test_a_stalled_stream_is_closed_and_a_slow_one_is_not(endless, monkeypatch, 
 
 
 def test_a_connection_that_sends_no_whole_request_is_closed(endless, monkeypatch):
-    monkeypatch.setattr(serving, "_SECONDS_FOR_A_REQUEST", 0.2)
+    monkeypatch.setattr("zbc_apps.server._SECONDS_FOR_A_REQUEST", 0.2)
     starts = b"", b"GET / HTTP/1.1\r\nHost: local", b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n1"
     with in_process(endless.node) as server, ExitStack() as stack:
         clients = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 20)) for _ in starts]

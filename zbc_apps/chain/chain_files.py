@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Set
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -103,7 +103,7 @@ def decode_block(record: bytes, *, limits: bool = True) -> Block:
         return read_block_record(only_record(read_records(iter([record]), choose(limits))).value, choose(limits))
 
 
-def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Iterator[bytes]:
+def chain_lines(genesis: Genesis, blocks: Iterable[Block]) -> Generator[bytes, None, None]:
     """A chain as JSON Lines."""
     yield json_line(genesis_record(genesis))
     for block in blocks:

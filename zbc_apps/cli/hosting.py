@@ -78,8 +78,8 @@ def serve(
     with needing_the_server():
         from zbc_apps.node.devnet import Devnet, banner
         from zbc_apps.node.directory import open_devnet, open_with_bank
-        from zbc_apps.node.serving import listening, serving
         from zbc_apps.node.view import Node
+        from zbc_apps.server import listening, serving
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
@@ -138,7 +138,7 @@ def run_node(
     with needing_the_server("cometbft"):
         from zbc_apps.node.engine import open_node
         from zbc_apps.node.homes import Home
-        from zbc_apps.node.serving import listening, serving
+        from zbc_apps.server import listening, serving
     home = Home(Path(path))
     with (
         until_signalled() as stop,

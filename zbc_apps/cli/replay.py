@@ -148,7 +148,7 @@ def _follow(
         stop = stack.enter_context(until_signalled())
         if port is not None:
             with needing_the_server():
-                from zbc_apps.node.serving import serving_replica
+                from zbc_apps.server import serving_replica
             url = stack.enter_context(serving_replica(replica, host, port, names, stop, origins))
             banner = f"Following the chain, and serving it read-only on {url}"
             warn(banner) if wants_json() else print(banner, flush=True)

@@ -13,12 +13,11 @@ from zbc_apps.analysis.odds import OddsJson, bet_names, bet_odds
 from zbc_apps.chain.signing import sign_bet
 from zbc_apps.errors import AppsError, InputError, NotFound
 from zbc_apps.node.devnet import FAUCET_AMOUNT, TEST_ACCOUNTS, Devnet
-from zbc_apps.node.inputs import Form, TheDevnet, TheNode, read_address, read_integer
+from zbc_apps.node.inputs import Form, TheDevnet, TheNode, could_be_a_key, read_integer, read_recipient
 from zbc_apps.node.pages import period_end
 from zbc_apps.node.rendering import redirect, render
 from zbc_apps.node.view import Node
 from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
-from zbc_apps.wire.text import tidy
 
 _MOST_ROWS = 100
 _MOST_POOLS_OFFERED = 20
@@ -138,24 +137,12 @@ def faucet_form(request: Request, node: TheDevnet) -> Response:
 
 @devnet_router.post("/faucet")
 def faucet(request: Request, node: TheDevnet, form: Form) -> Response:
+    address = form.get("address", "")
     try:
-        transfer = node.faucet_transfer(read_recipient(form.get("address", "")), *_read_stamp(node, form))
-        transaction_hash, _ = node.submit(transfer)
+        transaction_hash, _ = node.submit(node.faucet_transfer(read_recipient(address), *_read_stamp(node, form)))
     except AppsError as error:
-        return _faucet_page(
-            request, node, {} if _could_be_a_key(form.get("address", "")) else form, f"Not sent: {error}"
-        )
+        return _faucet_page(request, node, {} if could_be_a_key(address) else form, f"Not sent: {error}")
     return redirect(request, f"/bets/{transaction_hash.hex()}")
-
-
-def read_recipient(text: str) -> bytes:
-    if _could_be_a_key(text):
-        raise InputError("64 hex digits could be a private key, which must stay secret. Give the address instead")
-    return read_address(text)
-
-
-def _could_be_a_key(text: str) -> bool:
-    return bool(re.fullmatch(r"(?i)'?(0x)?[0-9a-f]{64}", tidy(text)))
 
 
 def _faucet_page(request: Request, node: Devnet, form: Mapping[str, str], error: str | None) -> Response:

@@ -1,18 +1,26 @@
-"""What the API and the pages both take from a request."""
+"""What the API and the pages both take from a request, and the shape of the API's refusals."""
 
-from typing import Annotated, Any
+import re
+from typing import Annotated, get_type_hints
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from zbc_apps.analysis.asking import SPELLINGS
 from zbc_apps.chain import values
+from zbc_apps.chain.payload import EscrowPayload, Payload
 from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.view import FullNode, Node
+from zbc_apps.wire.text import tidy
 
-Json = dict[str, Any]
+# The module reads the payload, so that it is read as a chain file's is. This only describes it.
+_PAYLOAD_KEYS = get_type_hints(Payload) | {"transaction_bytes": str, "transaction_hash": str}
+_JSON_TYPES = {int: "integer", str: "string", EscrowPayload: "object"}
+_SCHEMA = {"type": "object", "properties": {key: {"type": _JSON_TYPES[kind]} for key, kind in _PAYLOAD_KEYS.items()}}
+PAYLOAD_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}}
 
 
 class ReadOnly(AppsError):
@@ -26,21 +34,10 @@ class Error(BaseModel):
     reason: str | None = None
 
 
-def _properties(kind: str | list[str], *names: str) -> Json:
-    return {name: {"type": kind} for name in names}
-
-
-# The module reads the payload, so that it is read as a chain file's is. This only describes it.
-_PAYLOAD_SCHEMA = {
-    "type": "object",
-    "properties": _properties("integer", "version", "timestamp", "transaction_type", "fee", "expiry")
-    | _properties("string", "sender_account_address", "recipient_account_address", "transaction_body_bytes")
-    | _properties("string", "signature", "message_hex", "transaction_bytes", "transaction_hash")
-    | _properties(["integer", "string"], "survival")
-    | _properties("object", "escrow"),
-}
-
-PAYLOAD_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _PAYLOAD_SCHEMA}}}}
+def error_response(status: int, text: str, reason: str | None = None, **more: object) -> JSONResponse:
+    """ZooBC's error shape, plus the broken rule's name where there is one."""
+    body = {"success": False, "error": text.encode(errors="replace").decode(), "code": status, **more}
+    return JSONResponse(body | ({"reason": reason} if reason else {}), status)
 
 
 def api_router() -> APIRouter:
@@ -91,13 +88,16 @@ read_address: values.Convert[bytes] = SPELLINGS["address"].read
 read_bet_reference: values.Convert[int | bytes] = SPELLINGS["id"].read
 
 
-def read_hex(text: str, size: int, name: str) -> bytes:
-    return values.Fields({name: text}).get(name, values.sized_data(size))
+def read_recipient(text: str) -> bytes:
+    if could_be_a_key(text):
+        raise InputError("64 hex digits could be a private key, which must stay secret. Give the address instead")
+    return read_address(text)
 
 
-def read_hash(text: str) -> bytes:
-    return read_hex(text, 32, "transaction hash")
+def could_be_a_key(text: str) -> bool:
+    return bool(re.fullmatch(r"(?i)'?(0x)?[0-9a-f]{64}", tidy(text)))
 
 
 def read_integer(text: str, name: str) -> int:
-    return values.Fields({name: text}).get(name, values.int64)
+    with values.located(name):
+        return values.int64(text)

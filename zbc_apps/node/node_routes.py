@@ -13,23 +13,14 @@ from pydantic import BaseModel
 from zbc_apps import __version__
 from zbc_apps.analysis.asking import BlockQuery, Source
 from zbc_apps.chain.payload import parse_payload, transaction_payload
+from zbc_apps.chain.replies import Json
+from zbc_apps.chain.values import sized_data
 from zbc_apps.errors import ErrorCode, NotFound, Refused
 from zbc_apps.host.bets import Bet
+from zbc_apps.node import inputs
 from zbc_apps.node.bank import MinedTransfer
-from zbc_apps.node.betting_pages import read_recipient
 from zbc_apps.node.devnet import FAUCET_AMOUNT
-from zbc_apps.node.guard import error_response
-from zbc_apps.node.inputs import (
-    PAYLOAD_BODY,
-    Body,
-    Json,
-    TheDevnet,
-    TheFullNode,
-    TheNode,
-    api_router,
-    read_address,
-    read_hash,
-)
+from zbc_apps.node.inputs import Body, TheDevnet, TheFullNode, TheNode
 from zbc_apps.node.mempool import Dropped, Waiting
 from zbc_apps.node.view import FullNode, Mined, Node
 from zbc_apps.wire.accounts import format_address
@@ -37,8 +28,9 @@ from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.transaction import parse_head
 
 _POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget", "oldest_debt")
+_read_hash = sized_data(32)
 
-router, metrics_router = api_router(), APIRouter()
+router, metrics_router = inputs.api_router(), APIRouter()
 
 
 @router.get("/node/info")
@@ -71,7 +63,7 @@ def list_nodes(node: TheNode) -> Json:
     return {"nodes": nodes}
 
 
-@router.post("/transactions", status_code=202, openapi_extra=PAYLOAD_BODY)
+@router.post("/transactions", status_code=202, openapi_extra=inputs.PAYLOAD_BODY)
 def submit_transaction(node: TheFullNode, body: Body) -> Json:
     """Place a solo bet, or send ZBC. The node runs no other kind of transaction."""
     return _submit(node, parse_payload(body))
@@ -84,7 +76,8 @@ class FaucetRequest(BaseModel):
 @router.post("/faucet", status_code=202)
 def use_faucet(node: TheDevnet, request: FaucetRequest) -> Json:
     """Send play money to an address, from a test account."""
-    return _submit(node, node.faucet_transfer(read_recipient(request.address), node.now())) | {"amount": FAUCET_AMOUNT}
+    transfer = node.faucet_transfer(inputs.read_recipient(request.address), node.now())
+    return _submit(node, transfer) | {"amount": FAUCET_AMOUNT}
 
 
 def _submit(node: FullNode, transaction: bytes) -> Json:
@@ -114,7 +107,7 @@ def estimate_fee(
 @router.get("/transactions/{transaction_hash}/status")
 def transaction_status(node: TheNode, transaction_hash: str) -> JSONResponse:
     """`mempool`, `confirmed`, `dropped` with its reason, or `not_found`."""
-    key = read_hash(transaction_hash)
+    key = _read_hash(transaction_hash)
     queue = list(node.waiting())
     details: Json
     match found := node.find(key):
@@ -138,7 +131,7 @@ def transaction_status(node: TheNode, transaction_hash: str) -> JSONResponse:
 @router.get("/transactions/{transaction_hash}")
 def get_transaction(node: TheNode, transaction_hash: str) -> Json:
     """A mined or waiting transaction."""
-    key = read_hash(transaction_hash)
+    key = _read_hash(transaction_hash)
     found = node.find(key)
     if not isinstance(found, Mined | Waiting):
         raise NotFound("transaction not found")
@@ -161,7 +154,7 @@ def latest_block(node: TheNode) -> Json:
 @router.get("/accounts/{address}")
 def get_account(node: TheNode, address: str) -> Json:
     """The ZBC balance; what the account's waiting transactions need is locked, and the rest is spendable."""
-    account = read_address(address)
+    account = inputs.read_address(address)
     if (balances := node.balances(account)) is None:
         raise NotFound("account not found: this node has no balances, as they are its host's")
     if not balances:
@@ -182,7 +175,7 @@ def get_account(node: TheNode, address: str) -> Json:
 def get_health(node: TheNode) -> JSONResponse:
     """200, or 503 with a message for each of the `causes`."""
     if causes := node.troubles():
-        return error_response(503, "; ".join(causes.values()), causes=causes)
+        return inputs.error_response(503, "; ".join(causes.values()), causes=causes)
     return JSONResponse({"success": True, "causes": causes})
 
 

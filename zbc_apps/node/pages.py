@@ -4,26 +4,26 @@ import heapq
 import json
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from zbc_apps.analysis.asking import Source
 from zbc_apps.analysis.queries import StatementQuery
 from zbc_apps.analysis.stats import stats_by_game
+from zbc_apps.chain.values import Fields, sized_data
 from zbc_apps.chain.verify import Verified, verify_receipt
 from zbc_apps.consensus.loss_limit import period_start
 from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
 from zbc_apps.games.tickets import read_ticket
-from zbc_apps.host.bets import Bet, BetFilter
+from zbc_apps.host.bets import Bet
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipts import Receipt, block_times
 from zbc_apps.node import query_routes
 from zbc_apps.node.devnet import TEST_ACCOUNTS
-from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_hex, read_integer
+from zbc_apps.node.inputs import Form, TheNode, read_address, read_bet_reference, read_integer
 from zbc_apps.node.mempool import Dropped, Waiting
-from zbc_apps.node.producers import Watch
 from zbc_apps.node.rendering import Series, redirect, render, series
 from zbc_apps.node.transfers import Transfer, read_transfer
 from zbc_apps.node.view import FullNode, Node
@@ -33,6 +33,7 @@ from zbc_apps.wire.amounts import ZBC, format_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.transaction import parse_head
 
+_FILTERS = ("status", "game", "token", "account", "producer")
 _PAGE_SIZE = 25
 _MOST_CHARTS = 6
 _BLOCKS_FOR_A_PACE = 100
@@ -42,39 +43,26 @@ _MOST_PRODUCERS = 200
 router = APIRouter()
 
 
-class _BetList:
-    """A list of bets, as the address bar filters and pages it."""
-
-    def __init__(self, request: Request) -> None:
-        given = {key: value for key, value in request.query_params.items() if value}
-        self._typed = {key: given.get(key) for key in ("account", "producer")}
-        account, producer = (None if text is None else read_address(text) for text in self._typed.values())
-        token = read_integer(given["token"], "token") if "token" in given else None
-        self.filter = BetFilter(
-            status=given.get("status"), game=given.get("game"), token=token, account=account, producer=producer
-        )
-        self._cursors = given.get("cursor"), given.get("after")
-
-    def values(self, node: Node, reader: Reader, account: bytes | None = None) -> dict[str, Any]:
-        wanted = replace(self.filter, account=account or self.filter.account)
-        return {
-            "page": query_routes.page_of(reader, wanted, _PAGE_SIZE, *self._cursors),
-            "wanted": self.filter,
-            "filters": {"status": wanted.status, "game": wanted.game, "token": wanted.token, **self._typed},
-            "paging": query_routes,
-            "games": list(dict.fromkeys(node.rules.games.values())),
-            "tokens": reader.books.tokens(),
-        }
-
-
-BetList = Annotated[_BetList, Depends()]
+def _bet_list(request: Request, node: Node, reader: Reader, account: bytes | None = None) -> dict[str, Any]:
+    """A list of bets, as the address bar filters and pages it. A filter that is left blank is none."""
+    typed = {key: request.query_params.get(key) or None for key in _FILTERS}
+    wanted, cursors = query_routes.PageQuery.read(Fields(typed)), map(request.query_params.get, ("cursor", "after"))
+    return {
+        "page": query_routes.page_of(reader, replace(wanted, account=account or wanted.account), _PAGE_SIZE, *cursors),
+        "wanted": wanted,
+        "filters": typed | {"status": wanted.status, "game": wanted.game, "token": wanted.token},
+        "paging": query_routes,
+        "games": list(dict.fromkeys(node.rules.games.values())),
+        "tokens": reader.books.tokens(),
+    }
 
 
 @router.get("/")
-def home(request: Request, node: TheNode, bets: BetList) -> Response:
+def home(request: Request, node: TheNode) -> Response:
     """Any pool can be brought to the front by filtering on its token."""
     reader = node.module.read()
-    pools = sorted(reader.pools(), key=lambda pool: (pool.token != bets.filter.token, pool.token != ZBC))
+    bets = _bet_list(request, node, reader)
+    pools = sorted(reader.pools(), key=lambda pool: (pool.token != bets["wanted"].token, pool.token != ZBC))
     return render(
         request,
         "home",
@@ -83,7 +71,7 @@ def home(request: Request, node: TheNode, bets: BetList) -> Response:
         cards=[(pool, *_charts(reader, pool.token)) for pool in pools[:_MOST_CHARTS]],
         period_end=period_end(node, reader),
         others=pools[_MOST_CHARTS:],
-        **bets.values(node, reader),
+        **bets,
     )
 
 
@@ -107,7 +95,9 @@ def _charts(reader: Reader, token: int) -> tuple[dict[str, Series], int]:
 
 @router.get("/bets/{reference}")
 def bet_page(request: Request, node: TheNode, reference: str) -> Response:
-    key = _by_hash_if_unmined(node, read_bet_reference(reference))
+    key = read_bet_reference(reference)
+    if isinstance(key, int) and isinstance(node, FullNode) and -(2**63) <= key < 2**63:
+        key = node.mempool.hash_of(key) or key  # an unmined bet is found only by its hash
     if isinstance(key, bytes) and (found := node.find(key)) is not None and not isinstance(found, Bet):
         return render(
             request,
@@ -156,14 +146,8 @@ def _again(receipt: Receipt) -> dict[str, object]:
     }
 
 
-def _by_hash_if_unmined(node: Node, key: int | bytes) -> int | bytes:
-    if isinstance(key, int) and isinstance(node, FullNode) and -(2**63) <= key < 2**63:
-        return node.mempool.hash_of(key) or key
-    return key
-
-
 @router.get("/accounts/{address}")
-def account_page(request: Request, node: TheNode, address: str, bets: BetList) -> Response:
+def account_page(request: Request, node: TheNode, address: str) -> Response:
     account, reader = read_address(address), node.module.read()
     standings, balances = reader.books.account(account), node.balances(account)
     return render(
@@ -176,7 +160,7 @@ def account_page(request: Request, node: TheNode, address: str, bets: BetList) -
         transfers=_transfers(node, account),
         first=reader.books.first_height,
         tip=reader.tip,
-        **bets.values(node, reader, account),
+        **_bet_list(request, node, reader, account),
     )
 
 
@@ -216,13 +200,10 @@ def house_page(request: Request, node: TheNode, token: str = "", by: str = "day"
 
 @router.get("/producers")
 def producers_page(request: Request, node: TheNode) -> Response:
-    state, reader = request.app.state, node.module.read()
-    state.watch = watch = getattr(state, "watch", None) or Watch(node.module, node.give_way)
-    watch.catch_up()
+    (watch := node.watch).catch_up()
     last, report = watch.report or (watch.height, None)
-    return render(
-        request, "producers", first=watch.first_height, tip=reader.tip, last=last, report=report, most=_MOST_PRODUCERS
-    )
+    first, tip = watch.first_height, node.module.tip
+    return render(request, "producers", first=first, tip=tip, last=last, report=report, most=_MOST_PRODUCERS)
 
 
 @router.get("/search")
@@ -248,7 +229,7 @@ def verify_form(request: Request) -> Response:
 @router.post("/verify")
 def verify(request: Request, node: TheNode, form: Form) -> Response:
     try:
-        seed = read_hex(form["seed"], 64, "seed") if form.get("seed", "").strip() else None
+        seed = Fields(form).get("seed", sized_data(64)) if form.get("seed", "").strip() else None
         verified = _verify(node, form.get("receipt", "").encode(), seed)
     except AppsError as error:
         return render(request, "verify", 400, form=form, verified=None, error=str(error))
@@ -261,9 +242,7 @@ def _verify(node: Node, stated: bytes, seed: bytes | None) -> Verified:
         return verify_receipt(stated, seed, node.module.read().receipt, trust=True)
     except NotFound as missing:
         verified = verify_receipt(stated, seed, trust=True)
-        if (
-            missing.code != ErrorCode.PRUNED
-            and verified.receipt["genesis_hash"] == node.module.genesis.genesis_hash.hex()
-        ):
+        is_of_this_chain = verified.receipt["genesis_hash"] == node.module.genesis.genesis_hash.hex()
+        if is_of_this_chain and missing.code != ErrorCode.PRUNED:
             raise NotFound("the receipt names this chain, but this node's ledger has no such bet") from None
         return verified

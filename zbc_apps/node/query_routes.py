@@ -15,16 +15,16 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from zbc_apps.analysis.asking import Query, Source, spelling_of
-from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, FeedQuery, RiskQuery, SnapshotQuery
+from zbc_apps.analysis.queries import QUERIES, BetsJson, BetsQuery, FeedQuery, QuoteQuery, RiskQuery, SnapshotQuery
 from zbc_apps.chain.chain_files import chain_lines
 from zbc_apps.chain.payload import parse_payload
-from zbc_apps.chain.replies import AnyJson, bet_json
+from zbc_apps.chain.replies import AnyJson, Json, bet_json
 from zbc_apps.chain.values import Fields
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.host.bets import Bet, BetFilter, Status, argument
 from zbc_apps.host.reader import Reader
-from zbc_apps.node.inputs import PAYLOAD_BODY, Body, Json, TheNode, api_router
-from zbc_apps.node.streaming import long_query, stream, written_by
+from zbc_apps.node.inputs import PAYLOAD_BODY, Body, TheNode, api_router
+from zbc_apps.node.streaming import Stream, long_query, written_by
 from zbc_apps.node.view import Node, client_has_left
 from zbc_apps.wire.integers import check_integer
 
@@ -66,10 +66,8 @@ class PageQuery(BetFilter, Query[PageJson]):
 def _read(record: type[Asked], request: Request) -> Asked:
     """A misspelt or repeated filter is refused, since to pass over it would answer another question."""
     for key in request.query_params:
-        if key not in record.known_keys():
-            raise InputError(
-                f"{quoted(key)} is not a parameter here; it takes {', '.join(record.known_keys()) or 'none'}"
-            )
+        if key not in (known := record.known_keys()):
+            raise InputError(f"{quoted(key)} is not a parameter here; it takes {', '.join(known) or 'none'}")
         if len(request.query_params.getlist(key)) > 1:
             raise InputError(f"{key} is given more than once, and takes only one value")
     return record.read(Fields({**request.query_params, **request.path_params}))
@@ -95,16 +93,11 @@ def _source(node: Node) -> Source:
     return Source(node.module, lambda _blocks: node.give_way())
 
 
-def _add_routes(*records: type[Query[AnyJson]]) -> None:
-    for record in records:
-        if record.route is not None:
-            add = router.get(f"/{record.route}", name=record.__name__, openapi_extra=_parameters(record))
-            add(_endpoint(record))
-
-
 def _endpoint(record: type[Query[AnyJson]]) -> Callable[..., Json]:
     def answer(request: Request, node: TheNode) -> Json:
         query = _read(record, request)
+        if isinstance(query, QuoteQuery):
+            node.check_can_advise()
         if isinstance(query, RiskQuery):  # the only one whose length the client chooses
             query.check_is_short()
         with long_query() if query.is_long else nullcontext():
@@ -126,12 +119,16 @@ async def follow_blocks(request: Request, node: TheNode) -> Json:
         await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-_add_routes(*(record for record in QUERIES.values() if record is not FeedQuery), PageQuery)
+_RECORDS: list[type[Query[AnyJson]]] = [*QUERIES.values(), PageQuery]
+for record in _RECORDS:
+    if record.route and record is not FeedQuery:
+        router.get(f"/{record.route}", name=record.__name__, openapi_extra=_parameters(record))(_endpoint(record))
 
 
 @router.post("/check", openapi_extra=PAYLOAD_BODY)
 def check_transaction(node: TheNode, body: Body, now: int | None = None) -> Json:
     """A bet's admission, as the mempool would judge it. Nothing is placed."""
+    node.check_can_advise()
     admitted = node.module.check(parse_payload(body), int(time.time()) if now is None else now)
     return {"app_id": str(admitted.app_id)}
 
@@ -144,13 +141,13 @@ def _streams(media_type: str) -> dict[str, Any]:
 def stream_bets(request: Request, node: TheNode) -> StreamingResponse:
     """All the chosen bets, oldest first, one a line."""
     rows = _read(BetsQuery, request).rows(_source(node))
-    return stream((json.dumps(row).encode() + b"\n" for row in rows), _JSON_LINES)
+    return Stream(node, (json.dumps(row).encode() + b"\n" for row in rows), _JSON_LINES)
 
 
 @router.get("/chain", **_streams(_JSON_LINES))
 def export_chain(node: TheNode) -> StreamingResponse:
     """The whole chain, as a file for `zbc-apps replay`."""
-    return stream(chain_lines(node.module.genesis, node.giving_way(node.module.read().blocks())), _JSON_LINES)
+    return Stream(node, chain_lines(node.module.genesis, node.module.read().blocks()), _JSON_LINES)
 
 
 @router.get("/snapshot", openapi_extra=_parameters(SnapshotQuery), **_streams(_BYTES))
@@ -158,7 +155,7 @@ def export_snapshot(request: Request, node: TheNode) -> StreamingResponse:
     """A snapshot, for `zbc-apps snapshot import`."""
     wanted, reader = _read(SnapshotQuery, request), node.module.read()
     chunks = written_by(lambda out: reader.export_snapshot(out, state_only=wanted.state_only, height=wanted.height))
-    return stream(node.giving_way(chunks), _BYTES)
+    return Stream(node, chunks, _BYTES)
 
 
 class Page(NamedTuple):
