@@ -213,6 +213,12 @@ def test_a_pruned_ledger_shows_a_debt_older_than_its_history_and_says_what_it_co
         for path in ("/", "/house", "/producers", "/odds", f"/bets/{app_id(win)}"):
             page = text_of(node, path)
             assert ("It holds the blocks from 10 on" in page, "Chain file" in page) == (True, False)
+        for path in ("/", f"/accounts/{format_address(ALICE.account)}"):
+            assert "No bets from block 10 on." in text_of(node, path)
+            older = re.search(r'href="([^"]*)#bets">owed</a>', node.request("GET", path)[1])[1]
+            assert "dice lucky 7" in text_of(node, path + html.unescape(older))
+        for path in ("/producers", "/house"):
+            assert "No bet was drawn in those blocks" in text_of(node, path)
         assert "2023-11-14 is left out" in text_of(node, "/house")
 
 
@@ -225,6 +231,7 @@ def test_a_finding_leads_to_its_bets(tmp_path):
     chain.idle(producer=RIVAL)
     with chain.module, in_process(Node(chain.module)) as node:
         links = re.findall(r'href="(.*?)#bets">See the 12 bets', node.request("GET", "/producers")[1])
+        assert re.search(r"Won in ZBC [\d,.]+ ZBC the odds give [\d,.]+ ZBC", text_of(node, "/producers"))
         page = text_of(node, html.unescape(next(link for link in links if "&" in link)))
         assert [page.count(name) for name in ("dice lucky 7", "coin heads", "slots pa", "slots lo")] == [12, 0, 0, 0]
 
