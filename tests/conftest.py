@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import signal
@@ -40,15 +39,13 @@ def shared_json(shared):
 def cli(capsys, monkeypatch):
     """Runs a command in this process. A bug raises, instead of becoming exit code 1."""
     monkeypatch.setenv("ZBC_APPS_DEBUG", "1")
-    thresholds = gc.get_threshold()
 
     def command(*arguments):
         capsys.readouterr()
         status = run([str(argument) for argument in arguments])
         return Output(status, *capsys.readouterr())
 
-    yield command
-    gc.set_threshold(*thresholds)
+    return command
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from tests.banks import DictBank, refusal
-from tests.kit import ALICE, BOB, FEE, NOW, POOL, Chain, bet, flip, genesis, twins
+from tests.kit import ALICE, BOB, FEE, NOW, POOL, Chain, app_id, bet, flip, genesis, twins
 from zbc_apps import ZBC, Deposit, InputError, Refused, decode_block, encode_block
 from zbc_apps.chain.chain_files import block_record
+from zbc_apps.consensus import validator
 from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
@@ -96,3 +97,16 @@ def test_a_block_turns_into_bytes_and_back():
             decode_block(bad)
     with pytest.raises(InputError, match="hash"):
         encode_block(replace(block, header=replace(block.header, hash=b"")))
+
+
+def test_a_bet_is_verified_once_from_its_arrival_to_its_block_and_a_trusted_one_is_not_remembered(monkeypatch):
+    verified, verify = [], validator.verify_signature
+    monkeypatch.setattr(validator, "verify_signature", lambda *signed: verified.append(signed) or verify(*signed))
+    chain, bets = Chain(), [bet(stake=100, nonce=nonce) for nonce in range(1, 41)]
+    (state := chain.module.check_state()).expect(bets)
+    assert [state.admit(each, NOW).app_id for each in bets] == [*map(app_id, bets)]
+    chain.add(*chain.module.pick(bets, NOW))
+    assert len(verified) == 40
+    chain.module.begin(chain.next_block().header, upcoming=[forged := flip(bet())], trust=True)
+    with pytest.raises(Refused, match="signature"):
+        state.admit(forged, NOW)

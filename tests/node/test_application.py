@@ -47,7 +47,7 @@ class Engine:
         database = self.stack.enter_context(open_database(home.path / ledger, in_a_ledger=True))
         self.host = start_host(database, home.path / ledger, start)
         self.application = Application(self.host, home.app_state, home.validators, home.producer())
-        self.server = self.stack.enter_context(abci.Server(0, self.application.answer))
+        self.server = self.stack.enter_context(abci.Server(0, self.application))
         threading.Thread(target=self.server.serve_forever, args=[0.005]).start()
         self.stack.callback(self.server.shutdown)
         self.stream, self.close = self.connect(), self.stack.close
@@ -63,9 +63,9 @@ class Engine:
             proto.serialize_length_prefixed(abci.Request(**request), framed)
         stream.write(framed.getvalue())
         stream.flush()
-        if (reply := abci.read_message(stream, abci.Response)).HasField("exception"):
+        if (reply := proto.parse_length_prefixed(abci.Response, stream)).HasField("exception"):
             return reply.exception.error
-        assert abci.read_message(stream, abci.Response).HasField("flush")
+        assert proto.parse_length_prefixed(abci.Response, stream).HasField("flush")
         return getattr(reply, name)
 
     def propose(self, *candidates, room=2**20):
@@ -203,8 +203,31 @@ def test_the_block_that_is_finalized_need_not_be_the_last_that_was_accepted(engi
 def test_garbage_on_the_socket_is_refused_and_ends_only_its_own_connection(engine, junk):
     (stream := engine.connect()).write(junk)
     stream.flush()
-    assert abci.read_message(stream, abci.Response).exception.error
+    assert proto.parse_length_prefixed(abci.Response, stream).exception.error
     assert engine.mine(bet()).app_hash == engine.call("info").last_block_app_hash
+
+
+@pytest.mark.parametrize("piece", [1, 100, 10**6])
+def test_a_run_of_checks_is_answered_in_order_however_it_is_cut_up(engine, piece):
+    bets = [bet(stake=100, nonce=nonce, timestamp=int(time.time())) for nonce in range(1, 41)]
+    framed = BytesIO()
+    for transaction in (*bets, flip(bets[0]), bets[1], b""):
+        proto.serialize_length_prefixed(abci.Request(check_tx={"tx": transaction}), framed)
+    framed.seek(0)
+    while data := framed.read(piece):
+        engine.stream.write(data)
+        engine.stream.flush()
+    replies = [proto.parse_length_prefixed(abci.Response, engine.stream).check_tx for _ in range(43)]
+    assert [each.data for each in replies[:40]] == [sha3_256(each).digest() for each in bets]
+    refusals = ["bad_signature", "duplicate_transaction", "malformed_transaction"]
+    assert [CODES[each.code - 1] for each in replies[40:]] == refusals
+
+
+def test_a_block_is_committed_during_a_slow_query(engine, monkeypatch):
+    mined = []
+    monkeypatch.setattr("zbc_apps.node.application.pools_json", lambda _: mined.append(engine.mine(bet())))
+    assert engine.call("query", engine.connect(), path="/pool").code == 0
+    assert len(mined) == engine.host.tip.height == 1
 
 
 def test_the_app_hash_covers_the_rules_in_force_and_the_balances_and_no_local_choice(home):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 from zbc_apps.consensus.validator import Candidate, Inspection, inspect, is_signed_for, trust_signature
 from zbc_apps.errors import InputError
@@ -11,7 +11,8 @@ from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.wire import vrf
 from zbc_apps.wire.hashes import sha3
 
-_REMEMBERED = 100_000
+_REMEMBERED = 50_000
+_LONGEST_PARAMS_REMEMBERED = 256
 _FEWEST_FOR_A_THREAD = 16
 
 
@@ -35,20 +36,24 @@ def check_libraries() -> None:
 
 class Inspector:
     def __init__(self, genesis_hash: bytes) -> None:
-        self._genesis_hash = genesis_hash
-        # A transaction's hash covers its signature, so the verdict holds for as long as the chain.
-        self._verified: set[bytes] = set()
+        self._is_signed = partial(is_signed_for, genesis_hash)
+        self._known: dict[bytes, tuple[Mapping[int, str], Candidate]] = {}
+        """By a transaction's hash, which covers its signature: the games that it was read under, and the result."""
 
     def inspect(self, transaction: bytes, games: Mapping[int, str], trust: bool = False) -> Inspection:
-        check_bytes("a transaction", transaction)
-        return inspect(transaction, games, trust_signature if trust else self._is_signed)
+        known = self._recall(transaction, games)
+        return known or inspect(transaction, games, trust_signature if trust else self._is_signed)
 
     def inspect_and_remember(self, transaction: bytes, games: Mapping[int, str]) -> Inspection:
-        inspection = self.inspect(transaction, games)
-        if isinstance(inspection, Candidate):
-            if len(self._verified) >= _REMEMBERED:
-                self._verified = set()
-            self._verified.add(inspection.hash)
+        known = self._recall(transaction, games)
+        return known or self.remember(inspect(transaction, games, self._is_signed), games)
+
+    def remember(self, inspection: Inspection, games: Mapping[int, str]) -> Inspection:
+        """Never one that was trusted."""
+        if isinstance(inspection, Candidate) and len(inspection.params or b"") <= _LONGEST_PARAMS_REMEMBERED:
+            if len(self._known) >= _REMEMBERED:
+                self._known = {}
+            self._known[inspection.hash] = games, inspection
         return inspection
 
     def inspect_all(
@@ -59,16 +64,20 @@ class Inspector:
         Applying the block meanwhile would be slower: they would wait for the GIL after each signature.
         """
 
-        def inspect_share(share: int) -> list[tuple[bytes, Inspection]]:
-            return [(each, self.inspect(each, games, trust)) for each in transactions[share::shares]]
+        def inspect_share(share: int) -> dict[bytes, Inspection]:
+            return {each: inspect(each, games, is_signed) for each in new[share::shares]}
 
-        shares = 1 if trust else max(1, min(available_cores(), len(transactions) // _FEWEST_FOR_A_THREAD))
+        known = {each: bet for each in transactions if (bet := self._recall(each, games))}
+        new = [each for each in transactions if each not in known]
+        is_signed = trust_signature if trust else self._is_signed
+        shares = 1 if trust else max(1, min(available_cores(), len(new) // _FEWEST_FOR_A_THREAD))
         if shares == 1:
-            return dict(inspect_share(0))
-        with ThreadPoolExecutor(shares) as threads:
-            return dict(pair for share in threads.map(inspect_share, range(shares)) for pair in share)
+            return known | inspect_share(0)
+        with ThreadPoolExecutor(shares - 1) as threads:
+            others = threads.map(inspect_share, range(1, shares))
+            return known | inspect_share(0) | dict(pair for share in others for pair in share.items())
 
-    def _is_signed(self, transaction: bytes, sender: bytes, signature: bytes) -> bool:
-        if self._verified and sha3(transaction) in self._verified:
-            return True
-        return is_signed_for(self._genesis_hash, transaction, sender, signature)
+    def _recall(self, transaction: bytes, games: Mapping[int, str]) -> Candidate | None:
+        check_bytes("a transaction", transaction)
+        known = self._known.get(sha3(transaction)) if self._known else None
+        return known[1] if known and known[0] == games else None

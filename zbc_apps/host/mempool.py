@@ -1,6 +1,6 @@
 """Admission for a host's mempool: one bet, the bets so far, or a whole block's worth. Nothing here is written."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -58,6 +58,12 @@ class CheckState:
         self._writer, self._inspector = writer, inspector
         self._standing: object = None
         self._generation: int | None = None
+
+    def expect(self, transactions: Sequence[bytes]) -> None:
+        """Check the signatures of bets that are about to be admitted, on every core. It only saves time."""
+        games = self._next_block().rules.games
+        for inspection in self._inspector.inspect_all(transactions, games, trust=False).values():
+            self._inspector.remember(inspection, games)
 
     def admit(self, transaction: bytes, now: int) -> Admitted:
         """As `Module.check`, after the bets so far. A refused one counts for nothing."""

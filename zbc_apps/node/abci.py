@@ -1,15 +1,16 @@
 """ABCI 2.0 over a socket: the messages that CometBFT 0.38 sends, and a thread for each of its connections."""
 
 import socketserver
-from collections.abc import Callable
-from io import BufferedIOBase, BytesIO
-from typing import Any
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any, Protocol, cast
 
 from google.protobuf import descriptor_pb2, message_factory, proto
 
 from zbc_apps.errors import InputError, LimitExceeded, log
 
 _LARGEST_REQUEST = 2**27  # the engine allows no block above 100 MiB
+_LONGEST_SIZE = 5  # in bytes, as a varint
 
 # The fields that we use, each as "number name type". A star marks a repeated one.
 _BLOCK = "1 txs *bytes, 4 hash bytes, 5 height int64, 6 time Time, 8 proposer_address bytes"
@@ -57,12 +58,19 @@ def _declare() -> tuple[Any, Any]:
 Request, Response = _declare()
 
 
+class Application(Protocol):
+    def expect(self, transactions: list[bytes]) -> None:
+        """They are about to be checked."""
+
+    def answer(self, call: str, request: Any) -> dict[str, Any]:
+        """Gives the reply's fields."""
+
+
 class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, port: int, answer: Callable[[str, Any], dict[str, Any]]) -> None:
-        """`answer` takes a call's name and its request, and gives the reply's fields."""
-        self.answer = answer
+    def __init__(self, port: int, application: Application) -> None:
+        self.application = application
         try:
             super().__init__(("127.0.0.1", port), _Connection)
         except OSError as error:
@@ -72,38 +80,50 @@ class Server(socketserver.ThreadingTCPServer):
 class _Connection(socketserver.StreamRequestHandler):
     server: Server
     disable_nagle_algorithm = True
-    wbufsize = 2**16
+    rbufsize = wbufsize = 2**16
 
     def handle(self) -> None:
         """An error ends only this connection. If it was the engine's, the engine stops, and the node with it."""
+        received = bytearray()
         try:
-            while (request := read_message(self.rfile, Request)) is not None:
-                if len(calls := request.ListFields()) != 1:
-                    raise InputError("this is not one of the ABCI calls that the application takes")
-                ((call, arguments),) = calls
-                self._send(Response(**{call.name: self.server.answer(call.name, arguments)}))
-                if call.name != "check_tx":  # those come in runs, which a Flush ends
-                    self.wfile.flush()
+            while data := self.rfile.read1():
+                received += data
+                self._answer([Request.FromString(each) for each in _take_messages(received)])
         except ConnectionError:
             pass
         except Exception as error:
             log.error("an ABCI request was refused: %s", error)
             self._send(Response(exception={"error": str(error) or repr(error)}))
 
+    def _answer(self, requests: list[Any]) -> None:
+        """Under load many checks arrive together."""
+        application = self.server.application
+        if transactions := [each.check_tx.tx for each in requests if each.check_tx.tx and not each.check_tx.is_recheck]:
+            application.expect(transactions)
+        for request in requests:
+            if len(calls := request.ListFields()) != 1:
+                raise InputError("this is not one of the ABCI calls that the application takes")
+            ((call, arguments),) = calls
+            self._send(Response(**{call.name: application.answer(call.name, arguments)}))
+        self.wfile.flush()
+
     def _send(self, response: Any) -> None:
-        proto.serialize_length_prefixed(response, framed := BytesIO())
-        self.wfile.write(framed.getvalue())
+        proto.serialize_length_prefixed(response, cast("BytesIO", self.wfile))
 
 
-def read_message(stream: BufferedIOBase, kind: Any) -> Any:
-    """None at the end of the stream. Protobuf's own reader would set aside any length that it was told."""
-    size = 0
-    for shift in range(0, 35, 7):
-        if not (byte := stream.read(1)):
-            return None
-        size |= (byte[0] & 0x7F) << shift
-        if byte[0] < 0x80:
-            break
-    if byte[0] >= 0x80 or size > _LARGEST_REQUEST:
-        raise LimitExceeded("the message is over the limit of 128 MiB")
-    return kind.FromString(data) if len(data := stream.read(size)) == size else None
+def _take_messages(received: bytearray) -> Iterator[bytes]:
+    """The whole ones. Protobuf's own reader would wait for the rest, and set aside any length that it was told."""
+    while True:
+        size = 0
+        for start, byte in enumerate(received[:_LONGEST_SIZE], 1):
+            size |= (byte & 0x7F) << 7 * (start - 1)
+            if size > _LARGEST_REQUEST or (start == _LONGEST_SIZE and byte >= 0x80):
+                raise LimitExceeded("the message is over the limit of 128 MiB")
+            if byte < 0x80:
+                break
+        else:
+            return
+        if len(received) < start + size:
+            return
+        yield bytes(received[start : start + size])
+        del received[: start + size]

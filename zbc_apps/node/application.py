@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from hashlib import sha3_256
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -70,10 +70,13 @@ class Application:
         self._checked: set[bytes] = set()
         """The hashes of the transactions that the check state holds."""
 
+    def expect(self, transactions: list[bytes]) -> None:
+        self._check_state.expect(transactions)
+
     def answer(self, call: str, request: Any) -> Reply:
         if call in ("flush", "list_snapshots", "load_snapshot_chunk"):  # there is no state sync
             return {}
-        with self._lock:
+        with nullcontext() if call == "query" else self._lock:  # a long query must not hold up a block
             reply: Reply = getattr(self, call)(request)
         return reply
 
@@ -167,7 +170,8 @@ class Application:
                 case ["bet", name]:
                     value = reader.receipt(bytes.fromhex(name) if len(name) == 64 else int(name))
                 case ["balance", address] if self.host.bank:
-                    held = self.host.bank.balances(parse_address(address))
+                    with self._lock:  # so that the height is that of the balances
+                        reader, held = self.host.read(), self.host.bank.balances(parse_address(address))
                     value = {str(token): str(amount) for token, amount in held.items()}
                 case _:
                     raise InputError("the paths are /pool, /bet/ID and /balance/ADDRESS")

@@ -97,7 +97,7 @@ def open_node(home: Home, genesis: Genesis | None) -> Iterator[NetworkNode]:
         host = start_host(database, directory, _level_with(genesis, home, database))
         application = Application(host, home.app_state, home.validators, producer)
         stack.enter_context(closing(application.mempool))
-        server = stack.enter_context(abci.Server(home.abci_port, application.answer))
+        server = stack.enter_context(abci.Server(home.abci_port, application))
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         stack.callback(server.shutdown)
         yield NetworkNode(
