@@ -1,10 +1,11 @@
 """`rules` and `diff`."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from tests.commands import code_block
+from tests.commands import code_block, finish
 from tests.kit import RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, Upgrade
 from zbc_apps.analysis.asking import BlockQuery, Source
@@ -91,3 +92,7 @@ def test_rules_shows_the_schedule_and_can_replace_it(ask, cli, ours, tmp_path):
     write_chain(chain, START, [], force=True)
     assert ask("rules", "--db", db, "--reschedule", chain)["upgrades"] == []
     Module(db, START).close()
+
+
+def test_diff_reads_a_chain_from_a_pipe(generated, ledger):
+    assert json.loads(finish("diff", "-", ledger, "--json", input=generated.read_bytes()).out).get("height") == 40

@@ -128,3 +128,8 @@ def test_a_ledger_made_from_a_state_names_no_height_that_it_lacks(tmp_path):
             synced.read().events(3)
         synced.apply_block(chain.blocks[-1])
         assert len(synced.read().events(synced.read().first_height)) == 1
+
+
+@pytest.mark.parametrize(("limit", "more"), [(0, True), (15, True), (16, False), (None, False)])
+def test_a_list_that_its_limit_cuts_short_says_so(chain, limit, more):
+    assert answer("bets", Fields({"limit": limit}), chain.module)["more"] is more

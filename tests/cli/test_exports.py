@@ -1,39 +1,51 @@
-"""Bets written to a file."""
+"""Lists written to a file."""
 
 import pytest
 
-from zbc_apps import InputError
-from zbc_apps.cli.listing import choose_form, write_bets
-
-
-@pytest.fixture
-def rows(ask, ledger):
-    return ask("bets", "--db", ledger, "--limit", 3)["bets"]
-
 
 @pytest.mark.parametrize(
-    ("name", "chosen", "form"),
-    [("b.CSV", None, "csv"), ("b.txt", None, "table"), ("-", None, "table"), ("b.json", "jsonl", "jsonl")],
+    ("name", "options", "start", "lines"),
+    [
+        ("b.CSV", [], "app_id,", 4),
+        ("b.txt", [], "Height", 4),
+        ("b.jsonl", [], '{"app_id"', 3),
+        ("b.json", ["--format", "jsonl"], '{"app_id"', 3),
+    ],
 )
-def test_the_form_follows_the_name(name, chosen, form):
-    assert choose_form(name, chosen) == form
+def test_the_form_follows_the_name(ask, ledger, tmp_path, name, options, start, lines):
+    ask("bets", "--db", ledger, "--limit", 3, "-o", tmp_path / name, *options)
+    written = (tmp_path / name).read_text("utf-8").splitlines()
+    assert (written[0].startswith(start), len(written)) == (True, lines)
 
 
 @pytest.mark.parametrize("name", ["b.xlsx", "b.json", "b.csv.gz"])
-def test_a_name_that_promises_another_form_is_refused(name):
-    with pytest.raises(InputError, match=r"use \.csv"):
-        choose_form(name, None)
+def test_a_name_that_promises_another_form_is_refused(ask, ledger, tmp_path, name):
+    assert "use .csv" in ask("bets", "--db", ledger, "-o", tmp_path / name, status=2)["error"]
 
 
-@pytest.mark.parametrize(("form", "lines"), [("csv", 4), ("jsonl", 3), ("table", 1)])
-def test_text_is_written_as_utf_8(rows, tmp_path, form, lines):
-    write_bets(str(tmp_path / "bets"), form, rows, lambda rows: [f"\N{EURO SIGN} {rows[2]['app_id']}"])
-    written = (tmp_path / "bets").read_text("utf-8").splitlines()
-    assert (len(written), rows[2]["app_id"] in written[-1]) == (lines, True)
+@pytest.fixture
+def send_a_bet(ask, ledger, monkeypatch):
+    """Makes the ledger list one bet, with some cells changed."""
+    (row,) = ask("bets", "--db", ledger, "--limit", 1)["bets"]
+    return lambda **cells: monkeypatch.setattr("zbc_apps.cli.nodes.StoppedNode.bets", lambda *_: iter([row | cells]))
 
 
-def test_a_time_that_parquet_cannot_hold_is_named(rows, tmp_path):
+@pytest.mark.parametrize("name", ["b.csv", "b.txt"])
+def test_text_is_written_as_utf_8(ask, ledger, send_a_bet, tmp_path, name):
+    send_a_bet(bet="\N{EURO SIGN}")
+    ask("bets", "--db", ledger, "-o", tmp_path / name)
+    assert "\N{EURO SIGN}" in (tmp_path / name).read_text("utf-8")
+
+
+def test_a_time_that_parquet_cannot_hold_is_named(ask, ledger, send_a_bet, tmp_path):
     pytest.importorskip("pyarrow")
-    with pytest.raises(InputError, match="time is too large"):
-        write_bets(str(tmp_path / "b.parquet"), "parquet", [rows[0] | {"timestamp": 2**62}], list)
+    send_a_bet(timestamp=2**62)
+    assert "time is too large" in ask("bets", "--db", ledger, "-o", tmp_path / "b.parquet", status=2)["error"]
     assert not (tmp_path / "b.parquet").exists()
+
+
+def test_a_statements_csv_runs_no_formula_that_a_node_sends(cli, ask, ledger, monkeypatch):
+    reply = ask("statement", "--db", ledger)
+    reply["rows"][0] |= {"period": "=1+1", "token": "-5"}
+    monkeypatch.setattr("zbc_apps.cli.nodes.StoppedNode.ask", lambda _node, _query: reply)
+    assert cli("statement", "--db", ledger, "--format", "csv").out.splitlines()[1].startswith("'=1+1,-5,")

@@ -53,3 +53,9 @@ def test_the_limit_on_open_files_is_named(generated):
 def test_no_error_repeats_a_key_that_was_typed(ask, words):
     key = "1f" * 32
     assert key not in ask(*(word.format(key) for word in words), status=2)["error"]
+
+
+def test_fair_takes_one_column_for_a_role(ask, tmp_path):
+    (tmp_path / "games").write_text(f"hash,a,b\n{'ab' * 32},1.00,2.00\n")
+    asked = "fair", "crash", tmp_path / "games", "--scheme", "bustabit", "--no-walk"
+    assert "twice" in ask(*asked, "--column", "result=a", "--column", "Result=none", status=2)["error"]

@@ -183,8 +183,13 @@ class BetsJson(CoverageJson):
     bets: list[BetJson]
 
 
+class ListJson(BetsJson):
+    more: bool
+    """Whether the limit has cut the list short."""
+
+
 @query("bets")
-class BetsQuery(BetFilter, Query[BetsJson]):
+class BetsQuery(BetFilter, Query[ListJson]):
     """The chosen bets and paid no-ops, in the chain's order."""
 
     newest_first: bool = argument("flag", "List them backwards.", default=False)
@@ -195,9 +200,11 @@ class BetsQuery(BetFilter, Query[BetsJson]):
         limit = None if self.limit is None else check_integer("limit", self.limit, 0)
         return map(replies.bet_json, islice(source.bets(self, self.newest_first), limit))
 
-    def answer(self, source: Source) -> BetsJson:
+    def answer(self, source: Source) -> ListJson:
         limit = _USUAL_LIST if self.limit is None else check_integer("limit", self.limit, 0, _LONGEST_LIST)
-        return {"bets": list(islice(self.rows(source), limit)), **source.coverage()}
+        bets = source.bets(self, self.newest_first)
+        listed = list(map(replies.bet_json, islice(bets, limit)))
+        return {"bets": listed, "more": next(bets, None) is not None, **source.coverage()}
 
 
 class CoveredStatsJson(StatsJson, CoverageJson):

@@ -1,8 +1,7 @@
 """`generate`, `export` and `import`: commands that write a chain file."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,14 @@ from zbc_apps.chain.chain_files import read_rule_values, read_upgrade, write_cha
 from zbc_apps.chain.importing import NodeImport
 from zbc_apps.chain.node_tables import NodeTables
 from zbc_apps.chain.source import parse_json
-from zbc_apps.chain.values import Key, Value, int64
+from zbc_apps.chain.values import int64
 from zbc_apps.cli import options
 from zbc_apps.cli.nodes import Node, ledger_or_api_options
 from zbc_apps.cli.output import Report, progress, reporting, wants_json, warn
-from zbc_apps.errors import InputError, quoted
+from zbc_apps.errors import InputError
 from zbc_apps.node.generate import ChainGenerator, CheatingChainGenerator
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.protocol.parameters import Upgrade
 from zbc_apps.wire.accounts import format_address
 from zbc_apps.wire.amounts import ZBC, parse_amount
 from zbc_apps.wire.limits import BLOCK_ITEMS
@@ -77,14 +75,6 @@ def _pool(text: str) -> tuple[int, int]:
     return number, parse_amount(amount, number)
 
 
-def _renaming(text: str) -> tuple[str, str]:
-    ours, _, theirs = text.partition("=")
-    if not theirs.strip():
-        raise InputError(f"{quoted(text)} needs an equals sign, then the name that the node uses")
-    return ours.strip().lower(), theirs.strip()
-
-
-_POOL, _RENAMING = options.Parsed("pool", _pool), options.Parsed("renaming", _renaming)
 _RULES = options.Parsed("json", lambda text: read_rule_values(parse_json(os.fsencode(text))))
 _UPGRADE = options.Parsed("json", lambda text: read_upgrade(parse_json(os.fsencode(text))))
 
@@ -92,31 +82,20 @@ _UPGRADE = options.Parsed("json", lambda text: read_upgrade(parse_json(os.fsenco
 @click.command("import")
 @click.argument("source", type=click.Path(path_type=Path))
 @click.argument("chain")
-@click.option(
-    "--pool",
-    type=_POOL,
-    metavar="[TOKEN:]AMOUNT",
-    multiple=True,
-    required=True,
-    help=f"An opening pool. {options.STAKE_HELP}",
+@options.pairs_option(
+    "--pool", read=_pool, metavar="[TOKEN:]AMOUNT", required=True, help=f"An opening pool. {options.STAKE_HELP}"
 )
 @click.option("--from", "first", type=click.IntRange(0), help="The block to start from; by default the lowest.")
 @click.option("--to", "last", type=click.IntRange(0), help="The last block; by default the highest.")
 @click.option("--genesis-hash", type=options.HASH, help="Needed only if block 0 is not in the table.")
 @click.option("--recorded", metavar="FILE", help="Also write the app table's payouts, for `replay --expect`.")
 @click.option("--deposits", metavar="FILE", help="A table of height, token and amount, in atomic units.")
+@click.option("--rules", type=_RULES, default="{}", help="""The chain's parameters, such as '{"envelope": "net"}'.""")
 @click.option(
-    "--rules", type=_RULES, help="""The chain's envelope and other parameters, such as '{"envelope": "net"}'."""
+    "--upgrade", "upgrades", type=_UPGRADE, multiple=True, help="""Such as '{"height": 9, "rules": {"min_fee": 1}}'."""
 )
-@click.option(
-    "--upgrade", type=_UPGRADE, multiple=True, help="""Such as '{"height": 9, "rules": {"envelope": "net"}}'."""
-)
-@click.option(
-    "--table", type=_RENAMING, metavar="ROLE=NAME", multiple=True, help="blocks, nodes, transactions or apps."
-)
-@click.option(
-    "--column", type=_RENAMING, metavar="ROLE.COLUMN=NAME", multiple=True, help="Such as blocks.block_seed=seed."
-)
+@options.pairs_option("--table", metavar="ROLE=NAME", help="blocks, nodes, transactions or apps.")
+@options.pairs_option("--column", metavar="ROLE.COLUMN=NAME", help="Such as blocks.block_seed=seed.")
 @click.option("--proof-column", metavar="NAME", help="The column of the blocks' VRF proofs.")
 @click.option("--skip-lost-bets", is_flag=True, help="Name each bet that cannot be rebuilt, and go on without it.")
 @options.force_option
@@ -124,11 +103,8 @@ _UPGRADE = options.Parsed("json", lambda text: read_upgrade(parse_json(os.fsenco
 def import_(
     source: Path,
     chain: str,
-    pool: tuple[tuple[int, int], ...],
-    rules: dict[str, Any] | None,
-    upgrade: tuple[Upgrade, ...],
-    table: tuple[tuple[str, str], ...],
-    column: tuple[tuple[str, str], ...],
+    table: dict[str, str],
+    column: dict[str, str],
     proof_column: str | None,
     recorded: str | None,
     force: bool,
@@ -140,21 +116,14 @@ def import_(
     """
     if recorded == "-" or (chain == "-" and wants_json()):
         raise InputError("only one thing can go to standard output: the chain, or --json")
-    columns = _each_once("--column", [*column, *([("blocks.proof", proof_column)] if proof_column else [])])
-    with closing(NodeTables(source, _each_once("--table", table), columns)) as tables:
-        job = NodeImport(tables=tables, pool=_each_once("--pool", pool), rules=rules or {}, upgrades=upgrade, **choices)
-        with progress("Importing", None) as advance:
-            done = job.write(chain, recorded, force, advance)
+    if proof_column and column.setdefault("blocks.proof", proof_column) != proof_column:
+        raise InputError("--column and --proof-column give 'blocks.proof' twice")
+    with closing(NodeTables(source, table, column)) as tables, progress("Importing", None) as advance:
+        done = NodeImport(tables=tables, **choices).write(chain, recorded, force, advance)
     for warning in [*(f"left out {each}" for each in done.lost), *done.warnings]:
         warn(f"warning: {warning}")
     written = f"Wrote {done.blocks:,} blocks and {done.bets:,} bets to {chain}, up to height {done.height}."
     return Report(done._asdict(), [] if chain == "-" else [written, f"The envelope is {done.envelope}."])
-
-
-def _each_once(option: str, pairs: Sequence[tuple[Key, Value]]) -> dict[Key, Value]:
-    if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
-        raise InputError(f"{option} gives {quoted(repeated[0])} twice")
-    return dict(pairs)
 
 
 def _write(path: str, genesis: Genesis, blocks: Iterable[Block], expected: int, force: bool) -> Report:

@@ -1,7 +1,7 @@
 """`fair`: other casinos' crash, Plinko and Andar Bahar results."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -33,15 +33,9 @@ _ANCHOR = options.Parsed("GAME:HASH", crash_file.read_anchor)
 _PLINKO_SCHEME = click.Choice(list(drops.PLINKO_SCHEMES), case_sensitive=False)
 
 
-def _read_roles(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    if not all("=" in pair for pair in pairs):
-        raise InputError("--column takes a role and a heading or position, such as --column result=BustedAt")
-    return {role.strip().lower(): name.strip() for role, _, name in (pair.partition("=") for pair in pairs)}
-
-
-def _column_option(roles: Iterable[str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _column_option(roles: Iterable[str]) -> options.Decorator:
     text = f"Which column has the {', '.join(roles)}: its heading, its position from 1, or `none`."
-    return click.option("--column", "named", metavar="ROLE=NAME", multiple=True, callback=_read_roles, help=text)
+    return options.pairs_option("--column", "named", metavar="ROLE=NAME", help=text)
 
 
 _all_option = click.option("--all", "show_all", is_flag=True, help="Print every row, even of a long file.")

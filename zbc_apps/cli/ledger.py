@@ -1,21 +1,28 @@
-"""`rollback`, `prune`, `audit` and `snapshot`: looking after a ledger."""
+"""`rollback`, `prune`, `audit`, `rules`, `diff` and `snapshot`: looking after a ledger."""
+
+import json
+import os
+import tempfile
 
 import click
 
-from zbc_apps.analysis.queries import AuditQuery, SnapshotQuery
-from zbc_apps.chain.chain_files import read_genesis
+from zbc_apps.analysis import diff as diffs
+from zbc_apps.analysis.queries import AuditQuery, RulesQuery, SnapshotQuery
+from zbc_apps.chain.chain_files import ChainReader, read_genesis
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.replay import Replica
 from zbc_apps.chain.replies import AnyJson, coverage_json, tip_json
-from zbc_apps.chain.source import open_input
+from zbc_apps.chain.source import Source, open_input
 from zbc_apps.cli import options
-from zbc_apps.cli.nodes import Node, StoppedNode, ledger_or_api_options, query_options
+from zbc_apps.cli.nodes import Node, RunningNode, StoppedNode, ledger_or_api_options, query_options
 from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, labelled, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import ErrorCode, InputError, VerificationFailed
 from zbc_apps.host.audit_findings import INVARIANTS
-from zbc_apps.host.location import Location
+from zbc_apps.host.inspector import available_cores
+from zbc_apps.host.location import HostDirectory, Location
 from zbc_apps.host.module import Module
+from zbc_apps.wire.limits import choose
 
 
 @click.command(context_settings=options.NEGATIVE_ARGUMENTS)
@@ -74,6 +81,58 @@ def audit(node: Node) -> Report:
     failed = [each["invariant"] for each in summary["mismatches"]]
     failure = VerificationFailed(f"the ledger breaks {', '.join(failed)}; rebuild it by replaying into a new directory")
     return Report(summary, lines, failure if failed else None)
+
+
+@click.command()
+@ledger_or_api_options()
+@click.option("--reschedule", metavar="CHAIN", help="Replace the upgrades to come with this chain file's.")
+@options.no_limits_option
+@reporting
+def rules(node: Node, reschedule: str | None, no_limits: bool) -> Report:
+    """Show the rules in force, the upgrades to come, and the hash by which two nodes can compare them."""
+    if reschedule is not None:
+        if not isinstance(node, StoppedNode):
+            raise InputError("--reschedule changes a ledger, so it goes with --db")
+        with Module(node.location) as module:
+            module.reschedule(read_genesis(reschedule, limits=not no_limits))
+    reply = node.ask(RulesQuery())
+    rows = [(name, json.dumps(value).strip('"')) for name, value in reply["rules"].items()]
+    rows += [(f"From block {each['height']}", json.dumps(each["rules"])) for each in reply["upgrades"]]
+    return Report(reply, [f"For block {reply['height'] + 1}:", *labelled(*rows, ("rules_hash", reply["rules_hash"]))])
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--prefix", type=options.PREFIX, help="If the ledgers are in stopped hosts' databases: their key prefix.")
+@options.no_limits_option
+@reporting
+def diff(a: str, b: str, prefix: bytes | None, no_limits: bool) -> Report:
+    """Find the first block at which two nodes differ. Each is a ledger's directory, a node's URL or a chain file."""
+    found = diffs.diff(_side(a, prefix, not no_limits), _side(b, prefix, not no_limits))
+    warnings, height = [f"Warning: {warning}." for warning in found["warnings"]], found["height"]
+    if found["agree"]:
+        return Report(found, [f"Their roots agree up to block {height}, the lower tip.", *warnings])
+    rows = [(name, " against ".join(map(json.dumps, values))) for name, values in found["rules"].items()]
+    events = zip("AB", found["events"], strict=False)  # not by their names, as a URL may hold a password
+    rows += [(side, json.dumps(event) if event else "no more events") for side, event in events]
+    where = f"at block {height}" if found["cause"] else f"at or below block {height}"
+    failure = VerificationFailed(f"they part {where}: {diffs.CAUSES[found['cause']]}", height=height)
+    return Report(found, [*(labelled(*rows) if rows else ()), *warnings], failure)
+
+
+def _side(name: str, prefix: bytes | None, limits: bool) -> Node:
+    """A chain file is replayed on trust, as no root depends on a signature or a proof."""
+    if name.lower().startswith(("http://", "https://")):
+        return RunningNode(name)
+    if os.path.isdir(name):
+        return StoppedNode(name if prefix is None else HostDirectory(name, prefix))
+    scratch = click.get_current_context().with_resource(tempfile.TemporaryDirectory(prefix="zbc-apps-"))
+    with Source(name) as source:
+        chain = ChainReader(source.name, source.chunks(), choose(limits))
+        with Replica(scratch, chain.genesis, trust=True, jobs=available_cores()) as replica:
+            replica.replay(chain.genesis, filter(None, chain.blocks()))
+    return StoppedNode(scratch)
 
 
 @click.group()

@@ -3,13 +3,14 @@
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from zbc_apps.chain import values
-from zbc_apps.errors import InputError
+from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
 
 Command = Callable[..., Any]
@@ -77,6 +78,24 @@ token_option = click.option("--token", type=INTEGER, default=0, help="The token'
 plays_option = click.option("--plays", type=INTEGER, default=1, help="1 to 100; the stake is split between them.")
 bet_argument = click.argument("words", metavar="BET...", nargs=-1, required=True)
 STAKE_HELP = "In ZBC, such as 1.5; for another token, in its atomic units."
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    ours, _, theirs = text.partition("=")
+    if not theirs.strip():
+        raise InputError(f"{quoted(text)} needs an equals sign, then a name")
+    return ours.strip().lower(), theirs.strip()
+
+
+def pairs_option(*names: str, read: Callable[[str], tuple[Any, Any]] = _renaming, **settings: Any) -> Decorator:
+    """It may be repeated, with another key each time, and reaches the command as one dict."""
+
+    def as_dict(_context: click.Context, _option: click.Parameter, pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
+        if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
+            raise InputError(f"{names[0]} gives {quoted(repeated[0])} twice")
+        return dict(pairs)
+
+    return click.option(*names, type=Parsed("pair", read), multiple=True, callback=as_dict, **settings)
 
 
 def _prefix(value: str) -> bytes:

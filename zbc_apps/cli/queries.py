@@ -1,19 +1,26 @@
-"""`pool`, `quote` and `check`: commands that only read."""
+"""`pool`, `quote`, `check`, `stats` and `fairness`: one question to a node, and its answer in words."""
 
+import json
+import sys
 import time
+from collections.abc import Iterator
 
 import click
 
-from zbc_apps.analysis.queries import PoolQuery, QuoteQuery
+from zbc_apps.analysis.queries import FairnessQuery, PoolQuery, QuoteQuery, StatsQuery
 from zbc_apps.chain.payload import parse_payload, read_transaction
 from zbc_apps.chain.replies import AnyJson
 from zbc_apps.chain.source import read_text
 from zbc_apps.chain.values import located
 from zbc_apps.cli import options
+from zbc_apps.cli.listing import note_any_pruning, write_csv
 from zbc_apps.cli.nodes import Node, ledger_or_api_options, query_options
-from zbc_apps.cli.output import Report, labelled, pool_lines, reporting
+from zbc_apps.cli.output import Report, labelled, money, pool_lines, pool_name, reporting, table, wants_json
 from zbc_apps.errors import ErrorCode
-from zbc_apps.wire.amounts import format_amount, parse_amount
+from zbc_apps.wire.accounts import format_address
+from zbc_apps.wire.amounts import parse_amount
+
+_AMOUNTS = ("staked", "won", "profit", "expected_profit")
 
 
 @click.command()
@@ -36,23 +43,17 @@ def pool(node: Node, query: PoolQuery) -> Report:
 def quote(words: tuple[str, ...], stake: str | None, token: int, plays: int, node: Node) -> Report:
     """Show the largest stake that a bet such as `roulette red` may have now, and what a win would pay."""
     name, amount = " ".join(words), None if stake is None else parse_amount(stake, token)
-    answer: AnyJson = node.ask(QuoteQuery(bet=name, stake=amount, token=token, plays=plays))
-
-    def money(key: str) -> str:
-        return format_amount(int(answer[key]), token)
-
+    answer = node.ask(QuoteQuery(bet=name, stake=amount, token=token, plays=plays))
     limited = ", under the loss limit" if answer["limited_by"] == ErrorCode.LOSS_LIMIT else ""
-    rows = [("Bet", answer["name"]), ("Largest stake", money("max_stake") + limited)]
-    rows.append(("Stake", money("stake") + ("" if answer["allowed"] else " (would be refused)")))
+    rows = [("Bet", answer["name"]), ("Largest stake", money(answer, "max_stake") + limited)]
+    rows.append(("Stake", money(answer, "stake") + ("" if answer["allowed"] else " (would be refused)")))
     if plays > 1:
-        rows.append(
-            (f"Each of {plays} plays", f"stakes {money('play_stake')}, and wins at most {money('play_winnings')}")
-        )
-    rows.append(("Top win", money("winnings")))
+        each = f"stakes {money(answer, 'play_stake')}, and wins at most {money(answer, 'play_winnings')}"
+        rows.append((f"Each of {plays} plays", each))
+    rows.append(("Top win", money(answer, "winnings")))
     if answer["allowed"]:
-        rows.append(
-            ("Paid at once", f"{money('paid_at_once')}, if nobody else bets or wins first; any rest stays owed")
-        )
+        proviso = "if nobody else bets or wins first; any rest stays owed"
+        rows.append(("Paid at once", f"{money(answer, 'paid_at_once')}, {proviso}"))
     return Report(answer, labelled(*rows))
 
 
@@ -72,3 +73,83 @@ def check(transaction: str, node: Node, now: int | None) -> Report:
         raw = parse_payload(text.encode(errors="replace")) if is_json else read_transaction(text)
     app_id = node.check(raw, int(time.time()) if now is None else now)
     return Report({"app_id": str(app_id)}, [f"Admitted, as app id {app_id}."])
+
+
+@click.command()
+@ledger_or_api_options()
+@query_options(StatsQuery)
+@click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True)
+@reporting
+def stats(node: Node, query: StatsQuery, form: str) -> Report:
+    """Show what the drawn bets staked and won, and the house's profit beside what the odds would give it."""
+    answer, by = node.ask(query), query.by
+    if wants_json():
+        return Report(answer, [])
+    note_any_pruning(answer)
+    if form == "csv":
+        columns = [*dict.fromkeys([by, "token"]), "bets", "plays", *_AMOUNTS, "realised_return", "exact_return"]
+        write_csv(columns, answer["stats"], sys.stdout.buffer, signed=_AMOUNTS)
+        return Report({}, [])
+    return Report({}, map(json.dumps, answer["stats"]) if form == "jsonl" else _stats_table(answer, by))
+
+
+def _stats_table(answer: AnyJson, by: str) -> Iterator[str]:
+    def cells(label: str, row: AnyJson) -> list[str]:
+        return [
+            *[label] * (by != "token"),
+            pool_name(row),
+            f"{row['bets']:,}",
+            *(money(row, key) for key in _AMOUNTS),
+            f"{row['realised_return']:.2%}",
+            "{:.1%} to {:.1%}".format(*row["interval_95"]),
+            f"{row['exact_return']:.2%}",
+        ]
+
+    if not answer["stats"]:
+        yield "No bet has been drawn."
+        return
+    rows = [cells(_name(row[by]) if by in ("account", "producer") else row[by], row) for row in answer["stats"]]
+    totals = [cells("Total", row) for row in answer["totals"] if by != "token"]
+    heading = [by.capitalize()] * (by != "token") + ["Pool", "Bets", "Staked", "Won", "Profit", "Expected profit"]
+    heading += ["Return", "95% interval", "Exact"]
+    lines = table([heading, *rows, *totals], "<" * (len(heading) - 8) + ">" * 8)
+    yield from lines[: len(rows) + 1] + [""] * bool(totals) + lines[len(rows) + 1 :]
+    yield ""
+    yield "Profit is the house's: what was staked less what was won, paid or not."
+    yield "The interval is a normal approximation. To judge anyone's luck, use `zbc-apps fairness`."
+
+
+@click.command()
+@ledger_or_api_options()
+@query_options(FairnessQuery)
+@reporting
+def fairness(node: Node, query: FairnessQuery) -> Report:
+    """Test each producer, each account and each pair of the two against the exact odds of their bets.
+
+    It names those whose luck an honest chain would show, in anyone, at most one time in a hundred. It exits with 0
+    either way. Choose any filters before you look at the results, as the p-values do not allow for trying several.
+    """
+    answer = node.ask(query)
+    note_any_pruning(answer)
+    return Report(answer, _fairness_lines(answer))
+
+
+def _fairness_lines(answer: AnyJson) -> Iterator[str]:
+    yield f"Tested {answer['comparisons']:,} producers, accounts and pairs on {answer['bets']:,} drawn bets."
+    if not answer["flagged"]:
+        yield "Nobody did better than chance allows. Rare or slight cheating would not show."
+        return
+    yield f"{len(answer['flagged']):,} did better than chance allows:"
+    for each in answer["flagged"]:
+        rows = [(role.capitalize(), _name(each[role]) if each[role] else "any") for role in ("producer", "account")]
+        rows.append(("p-value", f"{each['p_value']:.2g}, corrected for the number of tests"))
+        where = f" in {each['strongest_game']}" if each["strongest_game"] else ""
+        rows.append(("Single plays won", f"{each['wins']:,}{where}; the odds give {each['expected_wins']:,.1f}"))
+        for totals in each["tokens"]:
+            bets, won = f"{totals['bets']:,} bet{'s' * (totals['bets'] > 1)}", money(totals, "won")
+            rows.append((pool_name(totals), f"{bets} won {won}; the odds give {money(totals, 'expected')}"))
+        yield from ("", *labelled(*rows))
+
+
+def _name(account: str) -> str:
+    return format_address(bytes.fromhex(account))
