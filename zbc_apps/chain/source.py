@@ -252,6 +252,8 @@ def _parse_json(text: str, at: int, line: int, is_whole: bool, limits: Limits) -
     if text[at] not in "{[":
         found = text[at : at + 40].encode("latin-1").splitlines()[0].decode(errors="replace")
         raise InputError(f"a JSON object was expected, not {quoted(found)}")
+    if not is_whole and text.find("}" if text[at] == "{" else "]", at) < 0:
+        return None  # the decoder would say so too, but only after it had counted the lines of the whole text
     try:
         value, end = _JSON.raw_decode(text, at)
         if not (written := text[at:end]).isascii():
