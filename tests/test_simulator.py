@@ -9,7 +9,8 @@ from tests.simulator import nodes
 from tests.simulator.faults import Violation
 from tests.simulator.run import KINDS, simulate
 from zbc_apps import AppsError
-from zbc_apps.chain import chain_writer, output
+from zbc_apps.chain import lines as chain_writer
+from zbc_apps.chain import output
 from zbc_apps.host import banks, draft
 from zbc_apps.interop import session
 from zbc_apps.ledger import change, database, directory, schema

@@ -1,5 +1,5 @@
 from .chain.chain_files import decode_block, encode_block, read_blocks, read_genesis
-from .chain.chain_writer import ChainWriter
+from .chain.lines import ChainWriter
 from .errors import (
     AppsError,
     ErrorCode,

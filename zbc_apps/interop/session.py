@@ -9,7 +9,7 @@ from zbc_apps import __version__
 from zbc_apps.analysis.queries import QUERIES, answer
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
-from zbc_apps.chain.chain_writer import ChainWriter, check_appendable
+from zbc_apps.chain.lines import ChainWriter, check_appendable
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import AnyJson, Json, tip_json
