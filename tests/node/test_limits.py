@@ -4,7 +4,6 @@ import asyncio
 import http.client
 import itertools
 import socket
-import threading
 import time
 from contextlib import ExitStack, closing
 
@@ -14,7 +13,7 @@ from tests.kit import Chain, bet
 from tests.node.devnet import in_process, paused
 from zbc_apps import Reader, StorageError
 from zbc_apps.host.history import History
-from zbc_apps.node import streaming
+from zbc_apps.node import query_routes
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
 
@@ -31,15 +30,17 @@ class Endless:
         self.node, found = Node(self.chain.module), self.chain.bet(bet())
         monkeypatch.setattr(History, "bets", lambda *_, **__: self.repeat(found))
         monkeypatch.setattr(Reader, "blocks", lambda *_: self.repeat(self.chain.blocks[0]))
-        monkeypatch.setattr(Reader, "export_snapshot", lambda _, out, **__: out.writelines(self.repeat(bytes(1000))))
+        monkeypatch.setattr(Reader, "export_snapshot", self.export)
+
+    def export(self, out, **_):
+        for piece in self.repeat(bytes(1000)):
+            out.write(piece)
 
     def repeat(self, item):
-        is_a_query = threading.current_thread().name != "zbc-apps books"
-        self.readers.update([reader := object()] * is_a_query)
+        self.readers.add(reader := object())
         try:
-            yield from itertools.islice(itertools.repeat(item), self.most if is_a_query else 1)
-            if is_a_query:
-                raise StorageError("the disk failed")
+            yield from itertools.islice(itertools.repeat(item), self.most)
+            raise StorageError("the disk failed")
         finally:
             self.readers.discard(reader)
 
@@ -75,7 +76,7 @@ def reply_to(client):
 @pytest.mark.parametrize("path", STREAMS + SUMS)
 def test_the_work_stops_when_its_client_leaves(endless, capfd, path):
     with in_process(endless.node) as server:
-        for _ in range(streaming.MOST_LONG_QUERIES + 1):
+        for _ in range(query_routes.MOST_LONG_QUERIES + 1):
             with asking(server, path):
                 endless.wait_for(1)
             endless.wait_for(0)
@@ -84,9 +85,9 @@ def test_the_work_stops_when_its_client_leaves(endless, capfd, path):
 
 def test_streams_count_among_the_long_queries(endless):
     with in_process(endless.node) as server, ExitStack() as clients:
-        for _ in range(streaming.MOST_LONG_QUERIES):
+        for _ in range(query_routes.MOST_LONG_QUERIES):
             clients.enter_context(asking(server, "snapshot"))
-        endless.wait_for(streaming.MOST_LONG_QUERIES)
+        endless.wait_for(query_routes.MOST_LONG_QUERIES)
         for path in [*STREAMS, *SUMS, "audit"]:
             with asking(server, path) as client, reply_to(client) as reply:
                 assert (reply.status, b"long queries" in reply.read()) == (503, True)
@@ -158,7 +159,7 @@ def test_a_mounted_explorer_gives_up_on_a_stalled_stream(endless, monkeypatch):
         if message["type"] == "http.response.body":
             await asyncio.Future()
 
-    monkeypatch.setattr(streaming, "_SECONDS_FOR_A_CHUNK", 0.05)
+    monkeypatch.setattr(query_routes, "_SECONDS_FOR_A_CHUNK", 0.05)
     with pytest.raises(TimeoutError):
         mounted_stream(endless, send)
     assert endless.readers == set()

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from zbc_apps.analysis.asking import SPELLINGS
 from zbc_apps.chain import values
 from zbc_apps.chain.payload import EscrowPayload, Payload
-from zbc_apps.errors import AppsError, ErrorCode, InputError, NotFound
+from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.view import FullNode, Node
 from zbc_apps.wire.text import tidy
@@ -21,10 +21,6 @@ _PAYLOAD_KEYS = get_type_hints(Payload) | {"transaction_bytes": str, "transactio
 _JSON_TYPES = {int: "integer", str: "string", EscrowPayload: "object"}
 _SCHEMA = {"type": "object", "properties": {key: {"type": _JSON_TYPES[kind]} for key, kind in _PAYLOAD_KEYS.items()}}
 PAYLOAD_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}}
-
-
-class ReadOnly(AppsError):
-    code = ErrorCode.READ_ONLY
 
 
 class Error(BaseModel):
@@ -57,7 +53,7 @@ async def _node(request: Request) -> Node:
 
 async def _full_node(request: Request) -> FullNode:
     if not isinstance(node := request.app.state.node, FullNode):
-        raise ReadOnly("this node is read-only: it takes no transactions")
+        raise InputError("this node is read-only: it takes no transactions", code=ErrorCode.READ_ONLY)
     return node
 
 
