@@ -16,15 +16,15 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from zbc_apps import __version__
-from zbc_apps.errors import AppsError, ErrorCode, InputError, LedgerBusy, NotFound, StorageError, quoted
+from zbc_apps.errors import AppsError, ErrorCode, InputError, LedgerBusy, LimitExceeded, NotFound, StorageError, quoted
 from zbc_apps.node import betting_pages, node_routes, pages, query_routes
 from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.inputs import error_response
 from zbc_apps.node.rendering import render
 from zbc_apps.node.view import Node, client_has_left
 
-_STATUS_BY_CODE: dict[object, int] = {ErrorCode.READ_ONLY: 403, ErrorCode.ORPHANED: 409, ErrorCode.LIMIT_EXCEEDED: 413}
-_STATUS_BY_CLASS = {NotFound: 404, LedgerBusy: 503, StorageError: 503}
+_STATUS_BY_CODE: dict[object, int] = {ErrorCode.READ_ONLY: 403, ErrorCode.ORPHANED: 409}
+_STATUS_BY_CLASS = {NotFound: 404, LimitExceeded: 413, LedgerBusy: 503, StorageError: 503}
 _LARGEST_BODY = 2**20
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _RESPONSE_HEADERS = {
