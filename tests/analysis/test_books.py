@@ -19,8 +19,8 @@ from tests.commands import PROJECT, dump, unpack
 from tests.kit import ALICE, ALICE_NODE, BOB, HOUSE, NOW, POOL, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import ZBC, Deposit, InputError, Module, NotFound, Upgrade, read_blocks, read_genesis
 from zbc_apps.analysis.fairness import fairness
+from zbc_apps.analysis.pools import Arrivals, Pools, Start
 from zbc_apps.analysis.queries import answer
-from zbc_apps.analysis.risk import Arrivals, Pools, Start
 from zbc_apps.analysis.stats import bet_stats, stats_by_game
 from zbc_apps.chain.values import Fields
 from zbc_apps.ledger import schema

@@ -6,8 +6,7 @@ from math import comb
 
 import pytest
 
-from zbc_apps.analysis.odds import Odds
-from zbc_apps.analysis.session import session_odds
+from zbc_apps.analysis.odds import Odds, session_odds
 from zbc_apps.games.aliquot import score
 from zbc_apps.games.andar_bahar import BUCKETS, RACES
 from zbc_apps.games.crash import crash_point

@@ -59,3 +59,10 @@ def test_fair_takes_one_column_for_a_role(ask, tmp_path):
     (tmp_path / "games").write_text(f"hash,a,b\n{'ab' * 32},1.00,2.00\n")
     asked = "fair", "crash", tmp_path / "games", "--scheme", "bustabit", "--no-walk"
     assert "twice" in ask(*asked, "--column", "result=a", "--column", "Result=none", status=2)["error"]
+
+
+def test_an_option_that_narrows_a_check_is_refused_without_that_check(ask, generated):
+    assert "goes with --expect" in ask("replay", generated, "--trust", "--expect-heights", 1, 2, status=2)["error"]
+    drop = "--server-seed", "s", "--client-seed", "c", "--nonce", 1, "--rows", 8, "--risk", "low"
+    for option in (("--seeds", generated), ("--column", "nonce=1")):
+        assert "go with a file" in ask("fair", "plinko", *drop, *option, status=2)["error"]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from zbc_apps.analysis.formulas import Formula, Sample, search
 from zbc_apps.chain.recorded import Recording, Settlements
+from zbc_apps.chain.replies import Json
 from zbc_apps.consensus import pool
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import pay_winners
@@ -64,6 +65,14 @@ class Diagnosis(NamedTuple):
         """The one that all the games with a formula share."""
         delays = {each.formula.delay for each in self.games if each.formula}
         return delays.pop() if len(delays) == 1 else None
+
+    def to_json(self, own_delay: int) -> Json:
+        """A formula is given in words, as it departs from the game on a chain with that delay."""
+        games = [
+            each._asdict() | {"formula": "; ".join(each.formula.departures(own_delay) if each.formula else []) or None}
+            for each in self.games
+        ]
+        return {"envelope": self.envelope, **self._asdict(), "games": games}
 
 
 class _Bet(NamedTuple):

@@ -1,4 +1,4 @@
-"""The exact odds of one play: of a bet, or of a Plinko table that the user pastes."""
+"""Exact odds, of a bet or of a Plinko table that the user pastes: for one play, and for a session of many."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import all_games
@@ -20,6 +20,11 @@ Z_95 = 1.959964
 
 _BUCKETS = range(2, 66)
 _MULTIPLIER = re.compile(r"x?([0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(k?)x?")
+_MOST_CELLS = 2**20
+_MOST_PLAYS = 100_000
+_ROUNDING = 1e-12
+_PERCENTILES = (10, 50, 90)
+_BINS = 12
 
 
 class OutcomeJson(TypedDict):
@@ -152,3 +157,66 @@ def _read_multiplier(number: int, cell: str) -> Fraction:
     if parts is None:
         raise InputError(f"multiplier {number} is {quoted(cell)}; write it like 1000, 0.2 or 1.5x")
     return Fraction(parts[1]) * (1000 if parts[2] else 1)
+
+
+def session_odds(odds: Odds, plays: int) -> dict[str, Any]:
+    """The chance of ending strictly ahead, and percentiles of the return, for equal stakes."""
+    if not 1 <= plays <= _MOST_PLAYS:
+        raise InputError(f"a session has 1 to {_MOST_PLAYS:,} plays, not {plays}")
+    # By Cantelli's inequality, the 90th percentile is within three deviations of the mean. No
+    # payout is negative, so cutting off the totals above that leaves those below it exact.
+    reach = max(plays, plays * float(odds.rtp) + 3.1 * odds.deviation * math.sqrt(plays))
+    step = _common_step(odds)
+    exact = reach / step < _MOST_CELLS
+    if not exact:
+        step = Fraction(math.ceil(reach), _MOST_CELLS - 2)
+    cumulative = _cumulative(odds, step, math.ceil(reach / step) + 2, plays)
+
+    def return_at(cell: int) -> float:
+        return float(cell * step / plays)
+
+    cells = {percent: int(cumulative.searchsorted(percent / 100 - _ROUNDING)) for percent in (1, *_PERCENTILES)}
+    return {
+        "plays": plays,
+        "ahead": round(float(1 - cumulative[plays // step].clip(0, 1)), 10),
+        **{f"p{percent}": return_at(cells[percent]) for percent in _PERCENTILES},
+        "grid": None if exact else float(step),
+        "histogram": [
+            {"from": return_at(low), "to": None if high is None else return_at(high), "probability": probability}
+            for low, high, probability in _bins(cumulative, cells[1], 2 * cells[90] - cells[50])
+        ],
+    }
+
+
+def _common_step(odds: Odds) -> Fraction:
+    """The largest amount that divides every payout."""
+    payouts = [chance.payout for chance in odds.chances]
+    numerator = math.gcd(*(payout.numerator for payout in payouts))
+    return Fraction(numerator or 1, math.lcm(*(payout.denominator for payout in payouts)))
+
+
+def _cumulative(odds: Odds, step: Fraction, cells: int, plays: int) -> Any:
+    """The chance of a total payout up to each cell, by convolution, as an array."""
+    import numpy as np  # it is slow to load
+
+    one_play = np.zeros(cells)
+    for _, probability, payout in odds.chances:
+        cell, beyond = divmod(payout / step, 1)
+        for index, share in ((cell, 1 - beyond), (cell + 1, beyond)):  # a split that keeps the mean
+            if index < cells:
+                one_play[index] += float(probability * share)
+    size = 1 << (2 * cells).bit_length()
+    spectrum, total = np.fft.rfft(one_play, size), one_play
+    for bit in f"{plays:b}"[1:]:
+        total = np.fft.irfft(np.fft.rfft(total, size) ** 2, size)[:cells]
+        if bit == "1":
+            total = np.fft.irfft(np.fft.rfft(total, size) * spectrum, size)[:cells]
+    return total.cumsum()
+
+
+def _bins(cumulative: Sequence[float], low: int, high: int) -> list[tuple[int, int | None, float]]:
+    high = min(high + 1, len(cumulative) - 1)
+    edges = sorted({0, *range(low, high + 1, max(1, math.ceil((high - low) / _BINS)))})
+    below = [0.0, *(float(cumulative[edge - 1]) for edge in edges[1:]), 1.0]
+    ends = [*edges[1:], None]
+    return [(edge, ends[n], max(0.0, round(below[n + 1] - below[n], 10))) for n, edge in enumerate(edges)]

@@ -249,6 +249,10 @@ class RiskQuery(Query[Json]):
     ruin_level: float = argument("number", "Ruin is the pool less its debts at this share of its start.", default=0)
     seed: int = argument("integer", "The same one gives the same answer.", default=0)
 
+    @property
+    def entries(self) -> list[str]:
+        return [each for each in self.bets.split(";") if each.strip()]
+
     def check_is_short(self) -> None:
         """Without `blocks`, a trial has about 100,000 bets."""
         bets = (self.blocks or 100) * max(1, self.traffic or 1) if self.blocks or self.traffic else 100_000
@@ -258,11 +262,10 @@ class RiskQuery(Query[Json]):
             )
 
     def answer(self, source: Source) -> Json:
-        from zbc_apps.analysis.treasury import assess_ledger  # NumPy is slow to load
+        from zbc_apps.analysis.risk import assess_ledger  # NumPy is slow to load
 
         rules = source.module.genesis.rules_at(source.reader.tip.height + 1)
-        given: Json = asdict(self) | {"bets": [each for each in self.bets.split(";") if each.strip()]}
-        return assess_ledger(source.reader, rules, lambda: source.advance(0), **given)
+        return assess_ledger(self, source.reader, rules, lambda: source.advance(0))
 
 
 class CoveredAuditJson(replies.AuditJson):

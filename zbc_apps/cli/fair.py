@@ -112,6 +112,8 @@ def plinko(file: str | None, scheme: str | None, seeds: str | None, named: Named
     if file is None:
         if None in (bet[key] for key in ("server_seed", "client_seed", "nonce", "rows")):
             raise InputError("give a file of bets, or all of --server-seed, --client-seed, --nonce, --rows and --risk")
+        if seeds is not None or named:
+            raise InputError("--seeds and --column go with a file of bets")
         return _drops_report(scheme or drops.DEFAULT_SCHEME, **bet)
     if bet["nonce"] is not None:
         raise InputError("a file of bets has its own nonces, so it takes no --nonce")

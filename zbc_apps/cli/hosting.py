@@ -30,17 +30,11 @@ def pipe(db: Location | None) -> None:
 
 
 def address_options(command: Command) -> Command:
+    wallet = "A web wallet that may call the API, but not the faucet."
     another = "Another name that clients may call this server."
-    command = click.option("--allow-host", metavar="NAME", multiple=True, help=another)(command)
+    command = click.option("--allow-origin", "origins", metavar="URL", multiple=True, help=wallet)(command)
+    command = click.option("--allow-host", "names", metavar="NAME", multiple=True, help=another)(command)
     return click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")(command)
-
-
-origin_option = click.option(
-    "--allow-origin",
-    metavar="URL",
-    multiple=True,
-    help="A web wallet that may call the API, but not the faucet.",
-)
 
 
 @click.command(context_settings={"show_default": True})
@@ -48,7 +42,6 @@ origin_option = click.option(
 @click.option("--genesis", metavar="CHAIN", help="Start from this chain file's genesis; by default a funded devnet.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free one.")
 @address_options
-@origin_option
 @click.option("--block-time", type=options.FiniteFloat(0.01, 86400), default=2.0, metavar="SECONDS")
 @click.option("--read-only", is_flag=True, help="Explore a ledger without producing blocks.")
 @click.option(
@@ -62,8 +55,8 @@ def serve(
     genesis: str | None,
     host: str,
     port: int,
-    allow_host: tuple[str, ...],
-    allow_origin: tuple[str, ...],
+    names: tuple[str, ...],
+    origins: tuple[str, ...],
     block_time: float,
     read_only: bool,
     loss_limit: int | None,
@@ -83,7 +76,7 @@ def serve(
     start = read_genesis(genesis) if genesis else None
     with ExitStack() as stack:
         stop = stack.enter_context(until_signalled())
-        listener = stack.enter_context(listening(host, port, allow_host, allow_origin))
+        listener = stack.enter_context(listening(host, port, names, origins))
         if not isinstance(db, str):
             node = Node(stack.enter_context(Module(db)))
         elif read_only:
@@ -130,10 +123,7 @@ def init_network(
 @click.argument("path", metavar="HOME", type=options.DIRECTORY)
 @click.option("--genesis", metavar="CHAIN", help="The network's genesis, with upgrades to add.")
 @address_options
-@origin_option
-def run_node(
-    path: str, genesis: str | None, host: str, allow_host: tuple[str, ...], allow_origin: tuple[str, ...]
-) -> None:
+def run_node(path: str, genesis: str | None, host: str, names: tuple[str, ...], origins: tuple[str, ...]) -> None:
     """Run one node: the application, its API and explorer, and the engine. If either stops, both do."""
     with needing_the_server("cometbft"):
         from zbc_apps.node.engine import open_node
@@ -142,7 +132,7 @@ def run_node(
     home = Home(Path(path))
     with (
         until_signalled() as stop,
-        listening(host, home.api_port, allow_host, allow_origin) as listener,
+        listening(host, home.api_port, names, origins) as listener,
         open_node(home, read_genesis(genesis) if genesis else None) as node,
         serving(node, listener, stop),
     ):

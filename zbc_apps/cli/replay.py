@@ -1,10 +1,9 @@
-"""`replay`."""
+"""`replay` and `diagnose`: going through a chain file, and holding it against what a node recorded."""
 
 import json
-import os
 import signal
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -19,10 +18,10 @@ from zbc_apps.chain.lines import EventsFile
 from zbc_apps.chain.noops import NoOpCount
 from zbc_apps.chain.recorded import Divergence, Recording
 from zbc_apps.chain.replay import Replica
-from zbc_apps.chain.replies import pools_json
+from zbc_apps.chain.replies import Json, pools_json
 from zbc_apps.chain.source import Source
 from zbc_apps.cli import options
-from zbc_apps.cli.hosting import address_options, needing_the_server, origin_option, until_signalled
+from zbc_apps.cli.hosting import address_options, needing_the_server, until_signalled
 from zbc_apps.cli.options import ledger_option
 from zbc_apps.cli.output import Report, labelled, pool_lines, progress, reporting, table, wants_json, warn
 from zbc_apps.errors import InputError, VerificationFailed
@@ -55,7 +54,6 @@ _SMALL_FILE = 2**17
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="With --follow: serve the API and the explorer meanwhile.")
 @address_options
-@origin_option
 @options.no_limits_option
 @options.force_option
 @reporting
@@ -72,23 +70,21 @@ def replay(
     keep: int | None,
     follow: bool,
     port: int | None,
-    host: str,
-    allow_host: tuple[str, ...],
-    allow_origin: tuple[str, ...],
     no_limits: bool,
     force: bool,
+    **address: Any,
 ) -> Report:
     """Apply a chain file (`-` for standard input) to a ledger, and report its tip.
 
     Blocks that the ledger holds are skipped, so running it again resumes. An invalid block stops it,
     with every earlier block kept.
     """
-    if "-" in (events, expect):
-        raise InputError("--events and --expect take a file's name, not `-`")
-    if expect is not None and os.path.exists(expect) and not os.path.isfile(expect):
-        raise InputError("--expect takes a plain file, as it is read twice")
+    if events == "-":
+        raise InputError("--events takes a file's name, not `-`")
     if port is not None and not follow:
         raise InputError("--port goes with --follow")
+    if expect_heights and expect is None:
+        raise InputError("--expect-heights goes with --expect")
     if follow:
         check_followable(chain)
     recording = None if expect is None else Recording(expect)
@@ -109,16 +105,14 @@ def replay(
         )
         stack.enter_context(replica)
         if follow:
-            _follow(replica, chain, limits, host, port, allow_host, allow_origin)
+            _follow(replica, chain, limits, port, address)
         else:
             replica.replay(genesis, stack.enter_context(closing(_with_progress(source, chain_reader.blocks()))))
             replica.free_disk()
 
         reader, done, noops = replica.read(), replica.progress, replica.noops
-        status: dict[str, Any] = {
-            **pools_json(reader),
-            **{name: getattr(done, name) for name in ("applied", "skipped", "verified")},
-        }
+        counts = {"applied": done.applied, "skipped": done.skipped, "verified": done.verified}
+        status: Json = {**pools_json(reader), **counts}
         status |= {"noops": noops.by_game, "warnings": [*status["warnings"], *noops.warnings()]}
         lines = [_summary(done, trust), "", *pool_lines(status), *_noop_lines(noops)]
         if recording:
@@ -135,21 +129,12 @@ def replay(
     return Report(status, lines, None if follow else replica.shortfall())
 
 
-def _follow(
-    replica: Replica,
-    chain: str,
-    limits: Limits,
-    host: str,
-    port: int | None,
-    names: Sequence[str],
-    origins: Sequence[str],
-) -> None:
-    with ExitStack() as stack:
-        stop = stack.enter_context(until_signalled())
+def _follow(replica: Replica, chain: str, limits: Limits, port: int | None, address: Json) -> None:
+    with until_signalled() as stop, ExitStack() as stack:
         if port is not None:
             with needing_the_server():
                 from zbc_apps.server import serving_replica
-            url = stack.enter_context(serving_replica(replica, host, port, names, stop, origins))
+            url = stack.enter_context(serving_replica(replica, port=port, stop=stop, **address))
             banner = f"Following the chain, and serving it read-only on {url}"
             warn(banner) if wants_json() else print(banner, flush=True)
         follow_file(replica, chain, limits, stop, warn)
@@ -195,3 +180,53 @@ def _report_divergence(
     return Report(
         status | {"recorded": recorded, "replayed": replayed, "receipt": receipt, "differences": tally}, lines, failure
     )
+
+
+@click.command()
+@click.argument("chain")
+@click.option("--expect", metavar="FILE", required=True, help="The payouts or events that a node recorded.")
+@click.option("--plugin", type=options.DIRECTORY, help="Write a package of the explained games there, and rules.json.")
+@options.no_limits_option
+@click.option("--force", is_flag=True, help="Write the plug-in even if its directory is not empty.")
+@reporting
+def diagnose(chain: str, expect: str, plugin: str | None, no_limits: bool, force: bool) -> Report:
+    """Look for the envelope and the formulas that give a node's record of a chain.
+
+    It exits with 0 whatever it finds. Signatures and proofs are not checked.
+    """
+    from zbc_apps.analysis import diagnose as analysis  # NumPy is slow to load
+    from zbc_apps.analysis.plugin_writer import check_directory, write_plugin
+
+    if plugin:
+        check_directory(plugin, force)
+    with progress("Checking the record", None):
+        recording = Recording(expect)
+    with Source(chain) as source:
+        reader = ChainReader(source.name, source.chunks(), choose(not no_limits))
+        found = analysis.diagnose(reader.genesis, filter(None, reader.blocks()), recording, progress)
+    reply = found.to_json(reader.genesis.rules.resolve_delay)
+    rows = reply["games"]
+    cells = [(row["game"], f"{row['bets']:,}", row["verdict"], _detail(row)) for row in rows]
+    lines = [*table([("Game", "Bets", "Verdict", ""), *cells], "<><<"), "", _envelope_line(found.envelopes)]
+    lines += [f"Undecided in {row['game']}: {'; '.join(row['undecided'])}." for row in rows if row["undecided"]]
+    lines += [f"Not compared: {gap}." for gap in found.not_compared]
+    if plugin:
+        written = write_plugin(plugin, reader.genesis, found, inputs=[chain, expect], force=force)
+        reply |= written._asdict()
+        lines += ["", f"Wrote the package and rules.json to {plugin}."]
+        lines += [f"Left out, as no plug-in or rule can express it: {each}." for each in written.left_out]
+    return Report(reply, lines)
+
+
+def _detail(row: Json) -> str:
+    if row["verdict"] == "explained":
+        return f"{row['formula']}; the chance that this is luck is at most {row['luck']:.1e}"
+    return f"about {row['more_bets']:,} more bets would tell" if row["more_bets"] else ""
+
+
+def _envelope_line(fitting: list[str] | None) -> str:
+    if fitting is None:
+        return "The envelope is unknown."
+    if not fitting:
+        return "No envelope gives the recorded payments. A pool, a deposit or an upgrade may be missing."
+    return f"The envelope is {' or '.join(fitting)}" + (": the record cannot tell which." if fitting[1:] else ".")
