@@ -4,13 +4,15 @@ import json
 import sys
 from pathlib import Path
 
-from tests.make_vectors import blocks, games, loss_limit, payouts, pipeline, signatures, transactions
+from tests.make_vectors import blocks, games, loss_limit, payouts, pipeline, receipts, signatures, transactions
 from zbc_apps.interop.vectors import SCHEMA_VERSION
 
 SUITES = {
     "draws": games.draws,
     "games": games.outcomes,
     "pay-tables": games.pay_tables,
+    "odds": receipts.odds,
+    "receipts": receipts.draws,
     "signatures": signatures.signers,
     "vrf": signatures.proofs,
     "addresses": signatures.addresses,

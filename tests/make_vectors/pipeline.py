@@ -147,6 +147,6 @@ def rules_hashes() -> Iterator[Case]:
         "an upgrade gives the lines that it changes or adds": genesis(upgrades=upgrades),
     }
     for name, start in starts.items():
-        case = Script(name, start).case
-        case["steps"][0]["expect"]["rules_hash"] = start.rules_hash.hex()
-        yield case
+        chain = Script(name, start)
+        chain.expect(rules_hash=start.rules_hash.hex())
+        yield chain.case

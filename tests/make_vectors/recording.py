@@ -65,11 +65,15 @@ class Script(Chain):
     def rollback(self, height: int, fails: str | None = None) -> None:
         self._send({"op": "rollback", "height": height}, fails)
 
+    def expect(self, **more: object) -> None:
+        """Asks more of the latest reply than is asked of every such reply."""
+        self.case["steps"][-1]["expect"] |= more
+
     def done(self) -> Case:
         if self.case["basis"] == "chosen":
             pools = self._send({"op": "pool"}, None)["pools"]
             totals = {token: {key: pool[key] for key in _POOL_TOTALS} for token, pool in pools.items()}
-            self.case["steps"][-1]["expect"]["pools"] = totals
+            self.expect(pools=totals)
         return self.case
 
     def _send(self, request: Case, fails: str | None) -> Case:
