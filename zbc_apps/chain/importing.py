@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_files import json_line, write_chain
@@ -39,13 +39,8 @@ _FINISHED = 2
 _LATEST_TIME = 10**11
 """In seconds it is the year 5138, and in milliseconds 1973."""
 
-
-class Payout(NamedTuple):
-    """Of a finished bet, as the app table has it."""
-
-    app_id: int
-    paid: int
-    owed: int
+_Payout = dict[str, int]
+"""A finished bet's record for `replay --expect`."""
 
 
 class Imported(NamedTuple):
@@ -93,15 +88,16 @@ class NodeImport:
             rules = replace(rules, envelope=self._envelope_shown(rules, deposits))
         node = _NodeChain(self, rules, deposits)
 
-        def record(payout: Payout) -> None:
-            line = {"app_id": payout.app_id, "payout": payout.paid + payout.owed}
-            if self.last is None:  # the table has what was paid by the node's tip, and not by an earlier block
-                line |= {"paid": payout.paid, "owed": payout.owed}
-            if payouts:
-                payouts.write(json_line({key: str(value) for key, value in line.items()}))
+        def blocks(payouts: BinaryIO | None) -> Iterator[Block]:
+            for block, apps in node.blocks(self.last):
+                if payouts:
+                    for payout in node.payouts(apps, self.last):
+                        payouts.write(json_line({key: str(value) for key, value in payout.items()}))
+                advance(1)
+                yield block
 
         with writing(recorded, Output.REPORT, inputs=inputs, force=force) if recorded else nullcontext() as payouts:
-            write_chain(chain, node.genesis, node.blocks(self.last, record if recorded else None, advance), force=force)
+            write_chain(chain, node.genesis, blocks(payouts), force=force)
         counts = node.counts
         warnings = [text.format(counts[name]) for name, text in _WARNINGS.items() if counts[name]]
         if self.deposits is None:
@@ -111,14 +107,15 @@ class NodeImport:
 
     def _envelope_shown(self, rules: Rules, deposits: Mapping[int, list[Deposit]]) -> str:
         """The only one that pays every bet what the app table says. With no debt, `none` would always fit."""
-        node, blocks, payouts = _NodeChain(self, rules, deposits), list[Block](), list[Payout]()
+        node, blocks, payouts = _NodeChain(self, rules, deposits), list[Block](), list[_Payout]()
         with suppress(InputError) if self.last is not None else nullcontext():  # a fault above `last` is no obstacle
-            for block in node.blocks(None, payouts.append, lambda _blocks: None) if self.tables.has("apps") else ():
+            for block, apps in node.blocks(None) if self.tables.has("apps") else ():
                 blocks.append(block)
+                payouts += node.payouts(apps, None)
                 if len(blocks) + node.counts["bets"] > _LONGEST_TRIAL:
                     break
             else:
-                has_debts = any(payout.owed for payout in payouts)
+                has_debts = any(payout["owed"] for payout in payouts)
                 fitting = [name for name in ENVELOPES if has_debts and _pays_as(payouts, node.genesis, name, blocks)]
                 if len(fitting) == 1:
                     return fitting[0]
@@ -128,7 +125,7 @@ class NodeImport:
         )
 
 
-def _pays_as(payouts: list[Payout], genesis: Genesis, envelope: str, blocks: list[Block]) -> bool:
+def _pays_as(payouts: list[_Payout], genesis: Genesis, envelope: str, blocks: list[Block]) -> bool:
     paid, rules = Counter[int](), replace(genesis.rules, envelope=envelope, rollback_depth=0)
     try:
         with Module(None, replace(genesis, rules=rules)) as module:
@@ -137,7 +134,7 @@ def _pays_as(payouts: list[Payout], genesis: Genesis, envelope: str, blocks: lis
                     paid[event.app_id] += event.amount
     except InvalidBlock:
         return False
-    return all(paid[payout.app_id] == payout.paid for payout in payouts)
+    return all(paid[payout["app_id"]] == payout["paid"] for payout in payouts)
 
 
 def _read_deposits(path: FilePath) -> dict[int, list[Deposit]]:
@@ -188,21 +185,15 @@ class _NodeChain:
         )
         self._check_is_quiet(level.height)
 
-    def blocks(
-        self, last: int | None, on_payout: Callable[[Payout], None] | None, advance: Callable[[int], None]
-    ) -> Iterator[Block]:
-        """The blocks, and then a refusal if they lack a bet or a deposit."""
+    def blocks(self, last: int | None) -> Iterator[tuple[Block, list[Row]]]:
+        """Each with the apps that it created, and then a refusal if they lack a bet or a deposit."""
         height, owners = self.genesis.height, dict[bytes, bytes]()
         for level in self._job.tables.levels():
             if level.height > height and (level.blocks or last is not None):
                 height += 1
                 header, apps = _header(_block_row(level, height), owners), self._solo_apps(level)
-                block = Block(header, self._bets(level, apps), self._deposits.get(height, ()))
-                if on_payout:
-                    self._report_payouts(apps, last, on_payout)
                 self.counts.update({"blocks": 1, "without a proof": header.proof is None})
-                advance(1)
-                yield block
+                yield Block(header, self._bets(level, apps), self._deposits.get(height, ())), apps
             elif level.height > height:
                 rows = [*filter(self._may_be_a_bet, level.transactions), *self._solo_apps(level)]
                 self.lost += [f"{row.place}: block {level.height} is missing" for row in rows]
@@ -218,6 +209,17 @@ class _NodeChain:
             raise InputError(f"bets cannot go in the chain: {named}. --skip-lost-bets goes on without them")
         if last is None and (highest := max(self._deposits, default=0)) > height:
             raise InputError(f"{self._job.deposits} has a deposit at height {highest}, above the last block")
+
+    def payouts(self, apps: list[Row], last: int | None) -> Iterator[_Payout]:
+        """The table has what was paid by the node's tip, so up to an earlier block it gives only the winnings."""
+        for app in apps:
+            is_later = last is not None and app.number("resolve_height") > last
+            if is_later or app.get("status", values.integer) != _FINISHED:
+                self.counts["unfinished"] += 1
+                continue
+            paid, owed = app.get("paid_payout", _amount), app.optional("owed_payout", _amount) or 0
+            payout = {"app_id": app.get("id", values.int64), "payout": paid + owed}
+            yield payout | ({"paid": paid, "owed": owed} if last is None else {})
 
     def _check_is_quiet(self, start: int) -> None:
         """A genesis has no open bet, no debt and an empty window, so from any other block the pools would be wrong."""
@@ -270,16 +272,6 @@ class _NodeChain:
             if (app_id := app.get("id", values.int64)) not in seen
         ]
         return transactions
-
-    def _report_payouts(self, apps: list[Row], last: int | None, on_payout: Callable[[Payout], None]) -> None:
-        for app in apps:
-            if app.get("status", values.integer) == _FINISHED and (
-                last is None or app.number("resolve_height") <= last
-            ):
-                paid, owed = app.get("paid_payout", _amount), app.optional("owed_payout", _amount) or 0
-                on_payout(Payout(app.get("id", values.int64), paid, owed))
-            else:
-                self.counts["unfinished"] += 1
 
     def _may_be_a_bet(self, row: Row) -> bool:
         if row.get("transaction_type", values.integer) != CREATE_APP:

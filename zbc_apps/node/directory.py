@@ -9,24 +9,14 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from zbc_apps import (
-    ZBC,
-    BalanceChanges,
-    Database,
-    Genesis,
-    InputError,
-    Module,
-    NotFound,
-    Rules,
-    StorageError,
-    open_database,
-)
+from zbc_apps import BalanceChanges, Database, Genesis, Module, Rules, open_database
+from zbc_apps.errors import InputError, NotFound, StorageError
 from zbc_apps.node import mempool
 from zbc_apps.node.bank import LedgerBank, MinedTransfer
 from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
 from zbc_apps.node.host import Host
 from zbc_apps.node.transfers import read_transfer
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.amounts import COIN, ZBC
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.transaction import parse_head
 
