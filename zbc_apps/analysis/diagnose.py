@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from zbc_apps.games.game import MultiplierWager, Wager
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
-from zbc_apps.protocol.blocks import Block
+from zbc_apps.protocol.blocks import Block, Header
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis, require_games
@@ -75,11 +75,31 @@ class Diagnosis(NamedTuple):
         return {"envelope": self.envelope, **self._asdict(), "games": games}
 
 
-class _Bet(NamedTuple):
-    candidate: Candidate
-    height: int
-    draws: dict[int, int]
-    """The height of its draw, for each delay under which the chain has that block."""
+class _Chain:
+    """The blocks by height, without their transactions, and the bets by app id."""
+
+    def __init__(self, genesis: Genesis, blocks: Iterable[Block], advance: Callable[[int], None]) -> None:
+        self.blocks, self.bets, self.placed_at = dict[int, Block](), dict[int, Candidate](), dict[int, int]()
+        tip = SealedBlock.starting(genesis)
+        for block in blocks:
+            check_header(block.header, tip, trust_seed)
+            tip = SealedBlock.of(block.header)
+            self.blocks[tip.height] = replace(block, transactions=())
+            for transaction in block.transactions:
+                bet = inspect(transaction, genesis.rules_at(tip.height).games, trust_signature)
+                if isinstance(bet, Fault):
+                    raise InvalidBlock.at(tip.height, *bet)
+                if isinstance(bet, Candidate) and bet.app_id not in self.bets:
+                    self.bets[bet.app_id], self.placed_at[bet.app_id] = bet, tip.height
+            advance(1)
+
+    def draw_of(self, app_id: int, delay: int) -> Header | None:
+        """None if it has no such bet, or ends first. As in the hook, a block of the bettor's own defers the draw."""
+        if app_id not in self.bets:
+            return None
+        heights = takewhile(self.blocks.__contains__, count(self.placed_at[app_id] + delay))
+        headers = (self.blocks[height].header for height in heights)
+        return next((each for each in headers if each.producer_owner != self.bets[app_id].sender), None)
 
 
 def diagnose(
@@ -93,14 +113,13 @@ def diagnose(
     own = genesis.rules.resolve_delay
     delays = own, own + 1, own - 1
     with progress("Reading", None) as advance:
-        record, (chain, bets) = recording.settlements(), _read_chain(genesis, blocks, delays, advance)
+        record, chain = recording.settlements(), _Chain(genesis, blocks, advance)
     samples: dict[str, list[Sample]] = {game: [] for game in genesis.rules.games.values()}
-    for app_id, (bet, _, draws) in bets.items():
-        if app_id in record.winnings and own in draws:
-            seeds = {delay: chain[height].header.seed for delay, height in draws.items()}
-            samples.setdefault(bet.game, []).append(
-                Sample(app_id, bet.params, bet.stake, record.winnings[app_id], seeds)
-            )
+    for app_id, bet in chain.bets.items():
+        if app_id in record.winnings and chain.draw_of(app_id, own):
+            seeds = {delay: draw.seed for delay in delays if (draw := chain.draw_of(app_id, delay))}
+            sample = Sample(app_id, bet.params, bet.stake, record.winnings[app_id], seeds)
+            samples.setdefault(bet.game, []).append(sample)
     if not (compared := sum(map(len, samples.values()))):
         raise InputError(f"{recording.path} gives the winnings of no bet that this chain draws")
     games = []
@@ -114,12 +133,12 @@ def diagnose(
         gaps.append(f"{beyond:,} recorded bet{'s' * (beyond > 1)} that this chain does not draw")
     delay = found.delay or own
     try:
-        if not all(app_id in bets and delay in bets[app_id].draws for app_id in record.winnings):
+        if not all(chain.draw_of(app_id, delay) for app_id in record.winnings):
             raise _UnknownError("the record's payments rest on bets that this chain does not draw")
         if not (record.paid or record.instalments):
             raise _UnknownError("the record does not say what was paid")
-        with progress("Trying envelopes", len(ENVELOPES) * len(chain)) as advance:
-            payer = _Payer(chain, bets.values(), record, games, delay, advance)
+        with progress("Trying envelopes", len(ENVELOPES) * len(chain.blocks)) as advance:
+            payer = _Payer(chain, record, games, delay, advance)
             trials = {name: replace(genesis, rules=replace(genesis.rules, envelope=name)) for name in ENVELOPES}
             found = found._replace(envelopes=[name for name, trial in trials.items() if payer.fits(trial)])
     except _UnknownError as cause:
@@ -185,33 +204,6 @@ def _odds(wager: Wager, plays: int) -> tuple[int, NDArray[Any]]:
     return unit, np.fft.irfft(np.fft.rfft(one, size) ** plays, size).clip(1e-12)  # below that, it is rounding noise
 
 
-def _read_chain(
-    genesis: Genesis, blocks: Iterable[Block], delays: Sequence[int], advance: Callable[[int], None]
-) -> tuple[dict[int, Block], dict[int, _Bet]]:
-    """The blocks by height, without their transactions; and the bets by app id."""
-    chain, bets, tip = dict[int, Block](), dict[int, _Bet](), SealedBlock.starting(genesis)
-    due = defaultdict[int, list[tuple[int, _Bet]]](list)
-    for block in blocks:
-        header, height = block.header, block.header.height
-        check_header(header, tip, trust_seed)
-        chain[height], tip = replace(block, transactions=()), SealedBlock.of(header)
-        for transaction in block.transactions:
-            candidate = inspect(transaction, genesis.rules_at(height).games, trust_signature)
-            if isinstance(candidate, Fault):
-                raise InvalidBlock.at(height, *candidate)
-            if isinstance(candidate, Candidate) and candidate.app_id not in bets:
-                bet = bets[candidate.app_id] = _Bet(candidate, height, {})
-                for delay in delays:
-                    due[height + delay].append((delay, bet))
-        for delay, bet in due.pop(height, ()):
-            if bet.candidate.sender == header.producer_owner:
-                due[height + 1].append((delay, bet))
-            else:
-                bet.draws[delay] = height
-        advance(1)
-    return chain, bets
-
-
 class _UnknownError(Exception):
     """Why the envelopes cannot be tried."""
 
@@ -220,20 +212,14 @@ class _Payer:
     """The module's own payouts, run on the recorded winnings, so that an unexplained game cannot hide the envelope."""
 
     def __init__(
-        self,
-        chain: Mapping[int, Block],
-        bets: Iterable[_Bet],
-        record: Settlements,
-        games: Sequence[Finding],
-        delay: int,
-        advance: Callable[[int], None],
+        self, chain: _Chain, record: Settlements, games: Sequence[Finding], delay: int, advance: Callable[[int], None]
     ) -> None:
         self._chain, self._record, self._delay, self._advance = chain, record, delay, advance
         self._formulas = {each.game: each.formula for each in games if each.formula}
-        self._placed = defaultdict[int, list[_Bet]](list)
-        for bet in bets:
-            if bet.candidate.app_id not in record.noops:
-                self._placed[bet.height].append(bet)
+        self._placed = defaultdict[int, list[Candidate]](list)
+        for app_id, bet in chain.bets.items():
+            if app_id not in record.noops:
+                self._placed[chain.placed_at[app_id]].append(bet)
 
     def fits(self, genesis: Genesis) -> bool:
         paid, instalments, record = Counter[int](), set(), self._record
@@ -245,19 +231,21 @@ class _Payer:
 
     def _payments(self, genesis: Genesis) -> Iterator[tuple[int, int, int]]:
         effect, view = apply_genesis(genesis := replace(genesis, balances=None)), Overlay(None)
-        due = defaultdict[int | None, list[tuple[OpenBet, _Bet]]](list)
-        for height, block in self._chain.items():
+        due = defaultdict[int | None, list[OpenBet]](list)
+        for height, block in self._chain.blocks.items():
             view.changes.update(effect.changes.new_values)
             context, wins = Context(view, height, genesis, latest=effect), defaultdict(list)
             context.loss_limit = None
             apply_deposits(context, block.deposits)
             for bet in self._placed.get(height, ()):
-                if self._was_placed(context, each := bet.candidate):
-                    pool.open_bet(context, opened := OpenBet(each.app_id, each.sender, each.token, each.stake, "", b""))
-                    due[bet.draws.get(self._delay)].append((opened, bet))
+                if self._was_placed(context, bet):
+                    pool.open_bet(context, opened := OpenBet(bet.app_id, bet.sender, bet.token, bet.stake, "", b""))
+                    draw = self._chain.draw_of(bet.app_id, self._delay)
+                    due[draw.height if draw else None].append(opened)
             context.state.due.clear()
-            for opened, bet in sorted(due.pop(height, ()), key=lambda pair: pair[0].app_id):
-                pool.close_bet(context, opened, winnings := self._winnings(bet.candidate, block.header.seed))
+            for opened in sorted(due.pop(height, ()), key=lambda bet: bet.app_id):
+                winnings = self._winnings(self._chain.bets[opened.app_id], block.header.seed)
+                pool.close_bet(context, opened, winnings)
                 if winnings:
                     wins[opened.token].append((opened, winnings))
             pay_winners(context, wins)
