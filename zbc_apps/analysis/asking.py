@@ -144,7 +144,7 @@ class Source:
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Query(Generic[Reply]):
-    """Records have no `==`, as each method that a dataclass makes slows the start. Compare what they have `written`."""
+    """A record gets no `==` of its own, as each method slows the start. Compare what two have `written`."""
 
     op: ClassVar[str]
     """The pipe's name for it."""

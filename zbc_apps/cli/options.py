@@ -34,9 +34,9 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in late
             self.fail(f"{error}.", param, ctx)
 
 
-def _directory(value: str) -> str:
+def _not_empty(value: str) -> str:
     if not value:
-        raise InputError("it is empty")  # an unset shell variable must not mean the current directory
+        raise InputError("it is empty")  # an unset shell variable must not mean the current directory, or a default
     return value
 
 
@@ -63,7 +63,8 @@ class FiniteFloat(click.FloatRange):
 INTEGER = Parsed("integer", values.int64)
 HASH = Parsed("hex", values.sized_data(32))
 SEED = Parsed("hex", values.sized_data(64))
-DIRECTORY = Parsed("dir", _directory)
+DIRECTORY = Parsed("dir", _not_empty)
+TEXT = Parsed("text", _not_empty)
 
 force_option = click.option("--force", is_flag=True, help="Replace the output file, whatever it holds.")
 no_limits_option = click.option("--no-limits", is_flag=True, help="Lift the limits on size, for a file that you trust.")

@@ -184,6 +184,7 @@ _OF_THE_LEDGER = ("pool", "cap", "envelope", "window", "loss_limit")
 @click.option(
     "--bet",
     "mix",
+    type=options.TEXT,
     metavar="BET[:STAKE[:WEIGHT]]",
     multiple=True,
     help="Repeat for a mix, such as 'coin heads:25:3'. By default one bet of each of the six games.",
