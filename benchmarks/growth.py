@@ -69,7 +69,7 @@ def _bench_deferrals() -> None:
         blocks.append(unproved_block(parent, _bets(5000 * (height == 1), 1), workloads.bettors()[0].account))
     write_chain(path, genesis, blocks)
     for flags in ([], ["--events", os.devnull]):
-        peak = replay(path, "--trust", *flags, repeats=1).peak_bytes / 1e6
+        peak = replay(path, "--trust", *flags).peak_bytes / 1e6
         report(f"peak MB, 5,000 bets deferred{', --events' * bool(flags)}", peak, "<= 300", "for 400 blocks")
 
 
@@ -89,7 +89,7 @@ def _bench_backlog() -> None:
 def _bench_history() -> None:
     ledgers: dict[int, Path] = {}
     for bets in (20_000, 200_000):
-        replay(chain_file(bets // workloads.BETS_PER_BLOCK), "--trust", repeats=1)
+        replay(chain_file(bets // workloads.BETS_PER_BLOCK), "--trust")
         ledgers[bets] = LEDGER.rename(fresh(DIRECTORY / f"ledger-{bets}"))
     for words, target in (
         ("bets --json", "<= 12"),

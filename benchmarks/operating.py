@@ -29,11 +29,11 @@ def bench_pruning() -> None:
         ("bets", chain_file(200, depth=10), 10),
         ("empty blocks", chain_file(20_000, bets=0), _KEEP),
     ):
-        rounds = [[replay(chain, *flags, repeats=1).seconds for flags in ([], ["--keep", str(keep)])] for _ in range(4)]
-        plain, pruned = map(min, zip(*rounds, strict=True))
+        rounds = [[replay(chain, *flags).seconds for flags in ([], ["--keep", str(keep)])] for _ in range(3)]
+        plain, pruned = map(median, zip(*rounds, strict=True))
         report(
             f"verified replay of {work}, with --keep",
-            pruned / plain,
+            median(pruned / plain for plain, pruned in rounds),
             "<= 1.15",
             f"{pruned:.2f} s against {plain:.2f} s",
         )
@@ -92,7 +92,7 @@ def _page_seconds(blocks: int) -> tuple[float, dict[str, float]]:
         with urllib.request.urlopen(url + path) as response:
             return response.read()
 
-    replay(chain_file(blocks), "--trust", repeats=1)
+    replay(chain_file(blocks), "--trust")
     with _exploring(LEDGER) as url:
         start = time.perf_counter()
         get("/house")

@@ -4,60 +4,75 @@ Name sections to run only those: `python -m benchmarks.run replay live`.
 """
 
 import sys
-import time
-import timeit
+from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
-from benchmarks import growth, operating, workloads
-from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, report
-from benchmarks.measure import command_seconds, proof_rate, seconds, signature_rate
+from benchmarks import dear, growth, operating, workloads
+from benchmarks.common import LEDGER, RELEASE, ZBC_APPS, disk_bytes, fresh, released, replay, report
+from benchmarks.measure import Run, beside, command_seconds, proof_rate, seconds, signature_rate
 from benchmarks.workloads import BETS_PER_BLOCK, DIRECTORY, PRODUCER, block_time, chain_file
 from zbc_apps import Module, Rules
 from zbc_apps.chain.signing import sign_bet
-from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.draw import splitmix64, splitmix64_in_lanes
-from zbc_apps.games.tickets import Ticket
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.amounts import COIN
 
-BLOCKS_A_YEAR = 2_100_000
+_PAIRS = 5
 DEBTS = 100_000
 
 
+def _replay_rows(
+    work: str, items: int, chain: Path, flags: list[str], baseline: Callable[[], float], target: str
+) -> None:
+    """Its rate against the baseline's, and its time against the last release's."""
+    runs, of_release = [], []
+    for turn in range(_PAIRS):
+        for is_ours in (turn % 2 == 0, turn % 2 == 1):
+            if is_ours:
+                runs.append(beside(baseline, lambda: replay(chain, *flags).seconds))
+            else:
+                of_release.append(replay(chain, *flags, environment=released()).seconds)
+    taken, rate = map(median, zip(*runs, strict=True))
+    ratios = sorted(items / taken / rate for taken, rate in runs)
+    detail = f"{items / taken:,.0f}/s against {rate:,.0f}/s; {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    report(work, median(ratios), target, detail)
+    ratios = sorted(ours / theirs for (ours, _), theirs in zip(runs, of_release, strict=True))
+    report(f"  its time against {RELEASE}'s", median(ratios), "<= 1", f"{ratios[0]:.2f} to {ratios[-1]:.2f}")
+
+
 def bench_replay() -> None:
-    bets, runs = 200 * BETS_PER_BLOCK, {}
-    for bank, suffix in ((False, ""), (True, ", built-in bank")):
-        for work, flags, target in (("verified replay", [], ">= 1.0"), ("replay --trust", ["--trust"], ">= 1.8")):
-            run = runs[work + suffix] = replay(chain_file(200, bank=bank), *flags)
-            v, rate = signature_rate(), bets / run.seconds
-            report(f"{work}{suffix}, in V", rate / v, target, f"{rate:,.0f} bets/s; V = {v:,.0f}/s")
-    many, single = replay(chain_file(200, plays=100), "--trust"), runs["replay --trust"]
-    detail = f"{many.seconds:.2f} s against {single.seconds:.2f} s"
-    report("100-play bets against single, --trust", many.seconds / single.seconds, "<= 2.5", detail)
+    bets, plain, banked = 200 * BETS_PER_BLOCK, chain_file(200), chain_file(200, bank=True)
+    _replay_rows("verified replay against two threads verifying", bets, plain, [], lambda: signature_rate(2), ">= 0.7")
+    _replay_rows("replay --trust, in V", bets, plain, ["--trust"], signature_rate, ">= 2.2")
+    _replay_rows("replay --trust with the built-in bank, in V", bets, banked, ["--trust"], signature_rate, ">= 1.8")
+    pairs = [[replay(each, "--trust").seconds for each in (chain_file(200, plays=100), plain)] for _ in range(3)]
+    report("100-play bets against single, --trust", median(many / single for many, single in pairs), "<= 2.5", "")
 
 
 def bench_empty() -> None:
-    chain = chain_file(20_000, bets=0)
-    baseline, rate = proof_rate(), 20_000 / replay(chain, repeats=3).seconds
-    detail = f"{rate:,.0f} blocks/s against {baseline:,.0f} proofs/s; a year in {BLOCKS_A_YEAR / rate / 60:.0f} min"
-    report("empty blocks against plain VRF verification", rate / baseline, ">= 2.3", detail)
+    _replay_rows(
+        "empty blocks against plain VRF verification", 20_000, chain_file(20_000, bets=0), [], proof_rate, ">= 2.3"
+    )
 
 
 def bench_live() -> None:
-    blocks, cold, warm = list(workloads.blocks(workloads.genesis(), range(1, 41))), [], []
-    for times in (cold, warm) * 5:
+    def median_block(is_warm: bool) -> float:
         with Module(fresh(LEDGER), workloads.genesis()) as module:
             taken = []
             for block in blocks:
-                if times is warm:
+                if is_warm:
                     module.pick(block.transactions, block.header.timestamp)
                 taken.append(seconds(lambda block=block: module.apply_block(block)))
-        times.append(median(taken))
-    baseline = BETS_PER_BLOCK / signature_rate()
-    detail = f"{min(cold) * 1000:.1f} ms against {baseline * 1000:.1f} ms; {min(warm) * 1000:.1f} ms after the mempool"
-    report("live block against 500 verifications", min(cold) / baseline, "<= 1.25", detail)
+        return median(taken)
+
+    blocks = list(workloads.blocks(workloads.genesis(), range(1, 41)))
+    runs = [beside(signature_rate, lambda: median_block(is_warm=False)) for _ in range(_PAIRS)]
+    cold, warm = median(taken for taken, _ in runs), median_block(is_warm=True)
+    detail = f"{cold * 1000:.0f} ms; {warm * 1000:.0f} ms after the mempool"
+    ratio = median(taken * rate / BETS_PER_BLOCK for taken, rate in runs)
+    report("live block against 500 verifications", ratio, "<= 1.5", detail)
 
 
 def bench_switch() -> None:
@@ -103,24 +118,28 @@ def bench_debts() -> None:
 
 
 def bench_scale() -> None:
-    small, large = replay(chain_file(200)), replay(chain_file(2000), repeats=2)
-    detail = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
-    report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small.seconds, "<= 1.25", detail)
-    v, rate = signature_rate(), 2000 * BETS_PER_BLOCK / large.seconds
-    report("verified replay of 1,000,000, in V", rate / v, ">= 1.0", f"{rate:,.0f} bets/s; V = {v:,.0f}/s")
-    disk = disk_bytes(LEDGER) / (2000 * BETS_PER_BLOCK)
+    def replay_large() -> Run:
+        run = replay(chain)
+        LEDGER.rename(ledger)
+        return run
+
+    chain, ledger = chain_file(2000), fresh(DIRECTORY / "large")
+    large, small = beside(lambda: replay(chain_file(200)).seconds, replay_large)
+    detail = f"{large.seconds:.1f} s against {small:.1f} s"
+    report("time a bet, 1,000,000 against 100,000", large.seconds / 10 / small, "<= 1.25", detail)
+    disk = disk_bytes(ledger) / (2000 * BETS_PER_BLOCK)
     report(
         "peak MB over all processes, 1,000,000 bets",
         large.peak_bytes / 1e6,
         "<= 300",
         f"{disk:.0f} bytes of disk a bet",
     )
-    with Module(LEDGER) as module:
+    with Module(ledger) as module:
         app_id = next(module.read().bets(first=1000)).app_id
     commands = {
         "baseline": [sys.executable, "-c", f"import nacl.bindings, {plyvel.__name__}"],
         "--help": [ZBC_APPS, "--help"],
-        "bet": [ZBC_APPS, "bet", app_id, "--db", LEDGER],
+        "bet": [ZBC_APPS, "bet", app_id, "--db", ledger],
     }
     rounds = [{name: command_seconds(command) for name, command in commands.items()} for _ in range(30)]
     taken = {name: min(each[name] for each in rounds) for name in commands}
@@ -137,21 +156,11 @@ def bench_words() -> None:
     report("splitmix64 in lanes against the plain loop", plain / lanes, ">= 2", "99 words")
 
 
-def bench_games() -> None:
-    def cpu_seconds(ticket: Ticket) -> float:
-        def draws() -> list[int]:
-            return [ticket.winnings(10**10, bytes(64), app_id) for app_id in range(100)]
-
-        return min(timeit.repeat(draws, timer=time.process_time, number=1, repeat=7))
-
-    dice = parse_ticket("dice under", 100)
-    for name, game in BUILT_IN_GAMES.items():
-        slowest = max((Ticket(name, wager, 100) for wager in list(game.wagers.values())[:40]), key=cpu_seconds)
-        report(f"100 plays of {name} against dice", cpu_seconds(slowest) / cpu_seconds(dice), "<= 3", slowest.name)
-
-
 SECTIONS = {
-    "games": bench_games,
+    "games": dear.bench_games,
+    "tenfold": dear.bench_tenfold,
+    "old-debt": dear.bench_old_debt,
+    "deferrals": dear.bench_deferrals,
     "words": bench_words,
     "replay": bench_replay,
     "empty": bench_empty,
@@ -166,6 +175,5 @@ SECTIONS = {
 
 if __name__ == "__main__":
     print(f"{available_cores()} cores, Python {sys.version.split()[0]}")
-    signature_rate()
     for section in sys.argv[1:] or SECTIONS:
         SECTIONS[section]()

@@ -137,9 +137,7 @@ class History:
         events, transactions = list(self.state.events(height)), iter(self._transactions(height))
         hooked = {event.app_id for event in events if event.kind > EventKind.NOOP}
         places = sorted(map(self.state.place, hooked))
-        senders: dict[int, bytes] = {
-            place[-1]: parse_head(self._placed_transaction(*place))[0].sender for place in places
-        }
+        senders = {place[-1]: parse_head(self._placed_transaction(*place))[0].sender for place in places}
         for index, event in enumerate(events):
             if event.kind > EventKind.NOOP:
                 events[index] = event._replace(account=senders[event.app_id])

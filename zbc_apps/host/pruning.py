@@ -74,8 +74,7 @@ def repeatable(transactions: Iterable[tuple[bytes, Head]], now: int) -> list[Rep
 def _prune_block(change: Change, height: int, placed_at: int) -> None:
     state = change.state
     draws, transactions = state.draws(height), state.transactions(placed_at)
-    entries = state.entries(placed_at) if transactions else []
-    on_time = {app_id: position for position, (app_id, reason) in enumerate(entries) if reason is None}
+    on_time = state.placed_in(placed_at) if transactions else {}
 
     for app_id, position in on_time.items():
         if draws.winnings.get(app_id) != draws.paid.get(app_id, 0):  # it is deferred, or becomes a debt

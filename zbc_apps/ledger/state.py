@@ -9,7 +9,6 @@ from zbc_apps.ledger.records import HeightRange, OpenBet, Pool, SealedBlock
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer
 from zbc_apps.protocol.events import EVENT_SIZE, Draws, Event, read_draws, read_entries, unpack_events
-from zbc_apps.wire.names import AppId
 
 
 class State:
@@ -47,11 +46,11 @@ class State:
     def transactions(self, height: int) -> list[bytes]:
         return self.get(schema.TRANSACTIONS, height) or []
 
-    def place(self, app_id: int) -> tuple[int, int, AppId]:
+    def place(self, app_id: int) -> tuple[int, int, int]:
         """The height and position at which a bet was placed, and its app id."""
         for sighting in self.require(schema.SIGHTINGS, app_id):
             if sighting.placed:
-                return sighting.height, sighting.position, AppId(app_id)
+                return sighting.height, sighting.position, app_id
         raise StorageError.damage(f"bet {app_id} was never placed")
 
     def events(self, height: int) -> Iterator[Event]:
@@ -63,6 +62,10 @@ class State:
 
     def entries(self, height: int) -> list[tuple[int, int | None]]:
         return read_entries(self._packed_events(height))
+
+    def placed_in(self, height: int) -> dict[int, int]:
+        """The position of each bet that the block placed, by app id."""
+        return {app_id: position for position, (app_id, reason) in enumerate(self.entries(height)) if reason is None}
 
     def draws(self, height: int) -> Draws:
         return read_draws(self._packed_events(height))

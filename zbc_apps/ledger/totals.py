@@ -51,17 +51,19 @@ class Totals:
         """The blocks from `first` to the tip."""
         transactions_at = lru_cache(maxsize=4)(state.transactions)
 
-        def placed_bet(height: int, position: int, app_id: AppId) -> OpenBet:
+        def placed_bet(height: int, position: int, app_id: int) -> OpenBet:
             held = transactions_at(height)
             head, _ = parse_head(held[position] if held else state.require(schema.KEPT, app_id).transaction)
             if (app := parse_create_app(head.body)) is None:
                 raise StorageError.damage(f"bet {app_id} does not parse")
             game = self._genesis.rules_at(height).games[app.app_type]
-            return OpenBet(app_id, Account(head.sender), Token(app.token), app.stake, game, app.params)
+            return OpenBet(AppId(app_id), Account(head.sender), Token(app.token), app.stake, game, app.params)
 
         for height, _ in state.scan_from(schema.EVENTS, first):
-            won = state.draws(height).winnings
-            places = sorted(map(state.place, won))  # deferred bets come from many blocks, each to be read once
+            won, placed_at = state.draws(height).winnings, height - self._genesis.rules.resolve_delay
+            on_time = state.placed_in(placed_at) if won else {}
+            # Deferred bets come from many blocks. In this order each is read once.
+            places = sorted((placed_at, on_time[each], each) if each in on_time else state.place(each) for each in won)
             self._add_flows(state.block(height).timestamp, sum_events(state.events(height)))
             self._add_draws((bet, won[bet.app_id]) for bet in starmap(placed_bet, places))
             self._add_fees((head.sender, head.fee) for head, _ in map(parse_head, transactions_at(height)))

@@ -112,6 +112,11 @@ class Records(dict[Key, Value]):
             self._found_any = True
         return value
 
+    def take_scanned(self, parts: Key, key: bytes, packed: bytes) -> None:
+        """It saves reading the record again."""
+        if parts not in self:
+            self._stored[parts], self[parts], self._found_any = (key, packed), self._decode(parts, packed), True
+
     def _decode(self, parts: Key, packed: bytes) -> Value:
         value: Value = self._table.decode(packed)
         return value
@@ -255,9 +260,10 @@ class WorkingState:
         if known.bound < MAX and self.pools[token].debts:
             start, stop = schema.DEBTS.key(token, known.bound + 1), schema.DEBTS.end(token)
             known = self._lowest[token] = Lowest(list(known.app_ids), known.bound)  # the old one is another block's
-            for key, _ in self.before.view.scan(start, stop):
+            for key, packed in self.before.view.scan(start, stop):
                 known.bound = app_id = AppId(key_integer(key))
                 known.app_ids.append(app_id)
+                self.debts.take_scanned((token, app_id), key, packed)
                 yield app_id
 
     def _lowest_before(self, token: Token) -> Lowest:
