@@ -272,8 +272,8 @@ def _explain_debt(history: History, bet: Bet, drawn: int, ahead: list[int]) -> s
     (pool,) = pool_statuses(history.state, history.genesis, [bet.token])
     wait, place = format_wait(bet.debt_age or 0, history.state.tip.timestamp - drawn), "It is first in the queue"
     if ahead:
-        debts = "1 debt" if len(ahead) == 1 else f"{len(ahead):,} debts"
-        place = f"{debts} of {format_amount(sum(ahead), bet.token)} will be paid before it"
+        debts = "1 debt of" if len(ahead) == 1 else f"{len(ahead):,} debts that total"
+        place = f"{debts} {format_amount(sum(ahead), bet.token)} will be paid before it"
     return (
         f"It has been owed since {format_time(drawn)}, for {wait}. "
         f"{place}, though a later win with a lower app id would go ahead. "
