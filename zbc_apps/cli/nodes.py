@@ -3,6 +3,8 @@
 Any query goes through `ask`. The other methods stream, or need the node's bank. What only they use is loaded late.
 """
 
+from __future__ import annotations
+
 import functools
 import json
 from collections.abc import Iterator
@@ -19,15 +21,14 @@ from zbc_apps.cli.options import Command, Decorator, ledger_option
 from zbc_apps.cli.output import progress
 from zbc_apps.errors import InputError
 from zbc_apps.host.location import Location
-from zbc_apps.ledger.snapshot import SnapshotInfo, relay_snapshot
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.limits import choose
 
 if TYPE_CHECKING:
     from zbc_apps.analysis.queries import BetsQuery, SnapshotQuery
     from zbc_apps.chain.replies import AnyJson
     from zbc_apps.host.module import Module
+    from zbc_apps.ledger.snapshot import SnapshotInfo
 
 
 class StoppedNode:
@@ -35,7 +36,7 @@ class StoppedNode:
         self.location = location
 
     @functools.cached_property
-    def ledger(self) -> "Archive | Module":
+    def ledger(self) -> Archive | Module:
         return click.get_current_context().with_resource(closing(Archive(self.location)))
 
     def ask(self, query: Query[Reply]) -> Reply:
@@ -45,20 +46,20 @@ class StoppedNode:
         with progress("Reading", reader.tip.height - reader.first_height + 1) as advance:
             return query.answer(Source(self.ledger, lambda blocks: advance(blocks) if blocks else None))
 
-    def bets(self, query: "BetsQuery") -> Iterator["AnyJson"]:
+    def bets(self, query: BetsQuery) -> Iterator[AnyJson]:
         return query.rows(Source(self.ledger))
 
     def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]:
         return self.ledger.genesis, self.ledger.read().blocks()
 
-    def snapshot(self, query: "SnapshotQuery", out: BinaryIO) -> SnapshotInfo:
+    def snapshot(self, query: SnapshotQuery, out: BinaryIO) -> SnapshotInfo:
         return self.ledger.read().export_snapshot(out, state_only=query.state_only, height=query.height)
 
     def check(self, transaction: bytes, now: int) -> int:
         with self.with_any_bank() as module:
             return module.check(transaction, now).app_id
 
-    def with_any_bank(self, migrate: bool = True) -> AbstractContextManager["Module"]:
+    def with_any_bank(self, migrate: bool = True) -> AbstractContextManager[Module]:
         """Our own nodes keep their balances with the ledger, so a command can be its host."""
         from zbc_apps.host.module import Module
         from zbc_apps.node.directory import open_with_bank
@@ -75,16 +76,19 @@ class RunningNode:
     def ask(self, query: Query[Reply]) -> Reply:
         return self.client.ask(query)
 
-    def bets(self, query: "BetsQuery") -> Iterator["AnyJson"]:
+    def bets(self, query: BetsQuery) -> Iterator[AnyJson]:
         return map(json.loads, self.client.stream("bets.jsonl", query.written()))
 
     def chain(self, limits: bool) -> tuple[Genesis, Iterator[Block]]:
         from zbc_apps.chain.chain_files import ChainReader
+        from zbc_apps.wire.limits import choose
 
         reader = ChainReader(self.client.url, self.client.chunks("chain"), choose(limits))
         return reader.genesis, filter(None, reader.blocks())
 
-    def snapshot(self, query: "SnapshotQuery", out: BinaryIO) -> SnapshotInfo:
+    def snapshot(self, query: SnapshotQuery, out: BinaryIO) -> SnapshotInfo:
+        from zbc_apps.ledger.snapshot import relay_snapshot
+
         return relay_snapshot(self.client.stream("snapshot", query.written()).read, out)
 
     def check(self, transaction: bytes, now: int) -> int:

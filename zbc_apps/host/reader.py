@@ -10,12 +10,10 @@ from zbc_apps.errors import ErrorCode, InputError, NotFound
 from zbc_apps.host.bets import Bet, BetFilter, Status
 from zbc_apps.host.books import Books
 from zbc_apps.host.history import History, PoolPoint
-from zbc_apps.host.pruning import state_records
 from zbc_apps.host.receipts import Receipt, receipt_for
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.change import rewound
 from zbc_apps.ledger.records import HeightRange, SealedBlock
-from zbc_apps.ledger.snapshot import SnapshotInfo, export_snapshot
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.protocol.blocks import Block, check_bytes
@@ -26,8 +24,9 @@ from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.integers import MAX, check_integer
 
-if TYPE_CHECKING:  # `quotes` loads on first use, so that a receipt comes sooner
+if TYPE_CHECKING:  # these load on first use, so that a receipt comes sooner
     from zbc_apps.host.quotes import PoolStatus, Quote
+    from zbc_apps.ledger.snapshot import SnapshotInfo
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +178,9 @@ class Reader:
 
         `state_only` leaves the history out. `height` is any that a rollback could reach, and by default the tip's.
         """
+        from zbc_apps.host.pruning import state_records
+        from zbc_apps.ledger.snapshot import export_snapshot
+
         if self.is_pruned and not state_only:
             cause = "a full snapshot needs the history that this ledger has pruned; take a state-only one"
             raise NotFound(cause, code=ErrorCode.PRUNED)
