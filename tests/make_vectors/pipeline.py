@@ -136,6 +136,12 @@ def producing() -> Iterator[Case]:
         require(root, twin.module.tip.root.hex(), chain.case["name"])
     yield chain.done()
 
+    chain = Script("a bet that is early may be retried, and one that is late may not, however short its life")
+    candidates = [bet(timestamp=NOW - age, version=3, expiry=1).hex() for age in (-3601, 2)]
+    left_out = chain.ask("pick", transactions=candidates, timestamp=NOW)["left_out"]
+    require([each["retry"] for each in left_out], [True, False], chain.case["name"])
+    yield chain.done()
+
 
 def rules_hashes() -> Iterator[Case]:
     upgrades = (Upgrade(5, cap_basis_points=100), Upgrade(9, envelope="net", extra_games={"plinko": 200}))

@@ -124,6 +124,14 @@ def _balances() -> Iterator[Case]:
     chain.gives("stake", bet(stake=198, fee=0))
     yield chain.done()
 
+    chain = Script("a lost stake cannot be staked again", genesis(balances={ALICE.account: {ZBC: 101}}))
+    chain.add(chain.lucky(stake=100, wins=False, fee=0))
+    chain.add()
+    chain.gives("drawn")
+    chain.invalid("insufficient_balance", bet(stake=2, fee=0))
+    chain.gives("stake", bet(stake=1, fee=0))
+    yield chain.done()
+
 
 def no_ops() -> Iterator[Case]:
     for name, transaction in {
