@@ -1,92 +1,151 @@
-"""`make mutants`: mutate the rules with cosmic-ray, and count what the vectors alone catch.
+"""`make mutants`: mutate the rules with cosmic-ray, and see what the vectors alone catch.
 
-Name files to run only those. Survivors are listed in build/mutants/survivors.txt.
+Name files to run only those. It fails unless the survivors are exactly those of `mutants.txt`.
 """
 
-import compileall
-import json
-import shlex
-import shutil
-import subprocess
+import os
+import re
+import resource
+import signal
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from multiprocessing import Pipe
 from pathlib import Path
+from typing import NamedTuple
 
-from cosmic_ray.work_db import use_db
+from cosmic_ray.ast import ast_nodes, get_ast
+from cosmic_ray.mutating import mutate_code
+from cosmic_ray.plugins import get_operator, operator_names
 
 from zbc_apps.host.inspector import available_cores
+from zbc_apps.interop.vectors import Case, load_cases, run_case, shipped_vectors
 
-BUILD = Path("build/mutants")
+EXCUSED = Path(__file__).with_suffix(".txt")
 FILES = [
     # The other two find and fingerprint plug-ins, which no vector can ask another implementation to do.
-    *(str(path) for path in Path("zbc_apps/games").glob("*.py") if path.stem not in ("catalogue", "fingerprint")),
-    *map(str, Path("zbc_apps/consensus").glob("*.py")),
-    "zbc_apps/protocol/envelopes.py",
+    *(path for path in Path("zbc_apps/games").glob("*.py") if path.stem not in ("catalogue", "fingerprint")),
+    *Path("zbc_apps/consensus").glob("*.py"),
+    Path("zbc_apps/protocol/envelopes.py"),
 ]
+
+# Processor time, not the clock's, so that a busy machine cannot make a survivor look caught.
+SECONDS_A_CASE = 5
+MEMORY_BYTES = 2**30
 
 # Of cosmic-ray's eleven replacements for each operator, the nearest: a slip, not nonsense.
 _SWAPS = (
     "Add_Sub|Sub_Add|Mul_Add|FloorDiv_Mul|Mod_FloorDiv|Pow_Mul|RShift_LShift|LShift_RShift|BitAnd_BitOr|BitXor_BitOr|"
     "Lt_LtE|LtE_Lt|Gt_GtE|GtE_Gt|Eq_NotEq|NotEq_Eq|Is_IsNot|IsNot_Is"
 )
-_EXCLUDED = [f"core/Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)", "core/RemoveDecorator"]
-
-# Stops at the first failure, and tries the cases nearest to the mutated file first.
-_RUN_VECTORS = """
-import sys
-from zbc_apps.interop.vectors import load_cases, run_case, shipped_vectors
-hints = sys.argv[1:]
-for case in sorted(load_cases(shipped_vectors()), key=lambda case: [hint not in str(case[:3]) for hint in hints]):
-    if run_case(case):
-        sys.exit(1)
-"""
+_LEFT_OUT = re.compile(f"core/(Replace(Binary|Comparison)Operator_(?!({_SWAPS})$)|RemoveDecorator)")
 
 
-def mutate(file: str) -> tuple[int, list[str]]:
-    """How many mutants the file has, and the lines of those that survive."""
-    name = Path(file).stem
-    copy = BUILD / f"{Path(file).parent.name}-{name}"
-    shutil.rmtree(copy, ignore_errors=True)
-    for folder in ("zbc_apps", "vectors"):
-        shutil.copytree(folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    compileall.compile_dir(copy / "zbc_apps", quiet=1)
-    for stale in (copy / file).parent.glob(f"__pycache__/{name}.*"):
-        stale.unlink()
-    (copy / "run_vectors.py").write_text(_RUN_VECTORS)
-    command = shlex.join(
-        [sys.executable, "-B", "run_vectors.py", name.replace("_", "-") if "/games/" in file else "chain"]
-    )
-    (copy / "config.toml").write_text(
-        f"[cosmic-ray]\nmodule-path = {json.dumps(file)}\ntimeout = 30\ntest-command = {json.dumps(command)}\n"
-        f"distributor.name = 'local'\nfilters.operators-filter.exclude-operators = {json.dumps(_EXCLUDED)}\n"
-    )
+class Mutant(NamedTuple):
+    name: str
+    """Its file and the line as changed, which stay the same when other lines move."""
+    source: str
 
-    def tool(program: str, *arguments: str) -> str:
-        path = Path(sys.executable).with_name(program)
-        return subprocess.run([path, *arguments], cwd=copy, check=True, capture_output=True, text=True).stdout
 
-    tool("cosmic-ray", "baseline", "config.toml")
-    tool("cosmic-ray", "init", "config.toml", "session")
-    tool("cr-filter-operators", "session", "config.toml")
-    tool("cosmic-ray", "exec", "config.toml", "session")
+def mutants_of(file: Path) -> Iterator[Mutant]:
+    source = file.read_text()
+    nodes = list(ast_nodes(get_ast(source)))
+    for name in operator_names():
+        if _LEFT_OUT.match(name) or get_operator(name).arguments():
+            continue
+        operator = get_operator(name)()
+        for occurrence in range(sum(1 for node in nodes for _ in operator.mutation_positions(node))):
+            mutated = mutate_code(source, operator, occurrence)
+            line = next(new for old, new in zip(source.splitlines(), mutated.splitlines(), strict=False) if old != new)
+            yield Mutant(f"{file.as_posix()}: {' '.join(line.split())}", mutated)
 
-    with use_db(copy / "session") as session:
-        results = [result for _, result in session.results if result.worker_outcome == "normal"]
-    survivors = [
-        f"{file}: {line[1:].strip()}"
-        for result in results
-        if result.test_outcome == "survived"
-        for line in result.diff.splitlines()
-        if line.startswith("+") and not line.startswith("+++")
-    ]
-    print(f"{file}: {len(results) - len(survivors)} of {len(results)} caught", flush=True)
-    (copy / "survivors.txt").write_text("".join(f"{line}\n" for line in sorted(survivors)))
-    return len(results), survivors
+
+@cache
+def warm_cases() -> list[Case]:
+    """Runs each once, so that every fork finds the libraries loaded."""
+    cases = list(load_cases(shipped_vectors()))
+    for case in cases:
+        run_case(case)
+    return cases
+
+
+@cache
+def compiled_package() -> dict[str, object]:
+    names = (name for name in list(sys.modules) if name.partition(".")[0] == "zbc_apps")
+    return {name: sys.modules[name].__loader__.get_code(name) for name in names}
+
+
+def run_as_mutant(file: Path, source: str, cases: list[Case]) -> int | None:
+    """The index of the first case that fails. It imports the package afresh, so only a fork may call it."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_A_CASE)  # its signal ends the process
+    for name in (code := compiled_package()):
+        del sys.modules[name]
+    code[".".join(file.with_suffix("").parts).removesuffix(".__init__")] = compile(source, file, "exec")
+    from_disk = SourceFileLoader.get_code
+    SourceFileLoader.get_code = lambda loader, name: code.get(name) or from_disk(loader, name)
+    run = import_module(run_case.__module__).run_case
+    for index, case in enumerate(cases):
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_A_CASE)
+        try:
+            if run(case):
+                return index
+        except Exception:
+            return index
+    return None
+
+
+def survives(file: Path, source: str, cases: list[Case]) -> bool:
+    """Moves the case that kills it to the front, as it is likely to kill the next mutant too."""
+    compiled_package()
+    reader, writer = Pipe(duplex=False)
+    if not (child := os.fork()):
+        try:
+            writer.send(run_as_mutant(file, source, cases))
+        finally:
+            os._exit(0)
+    writer.close()
+    os.waitpid(child, 0)
+    try:
+        killer = reader.recv()
+    except EOFError:  # it could not be imported, or it ran into a limit
+        return False
+    if killer is not None:
+        cases.insert(0, cases.pop(killer))
+    return killer is None
+
+
+def nearest_first(file: Path) -> list[Case]:
+    hint = file.stem.replace("_", "-") if file.parent.name == "games" else "chain"
+    return sorted(warm_cases(), key=lambda case: hint not in f"{case.title} {case.kind}")
+
+
+def mutate(file: Path) -> tuple[int, list[str]]:
+    """How many mutants the file has, and the names of those that survive."""
+    cases, mutants = nearest_first(file), list(mutants_of(file))
+    if not survives(file, file.read_text(), cases):
+        raise SystemExit(f"the vectors fail with {file} unchanged")
+    survivors = [mutant.name for mutant in mutants if survives(file, mutant.source, cases)]
+    print(f"{file}: {len(mutants) - len(survivors)} of {len(mutants)} caught", flush=True)
+    return len(mutants), survivors
+
+
+def main(files: list[Path]) -> int:
+    with ProcessPoolExecutor(available_cores()) as processes:
+        outcomes = list(processes.map(mutate, sorted(files, key=lambda file: -file.stat().st_size)))
+    total, survivors = sum(count for count, _ in outcomes), Counter(name for _, names in outcomes for name in names)
+    excused = Counter(line for line in EXCUSED.read_text().splitlines() if Path(line.partition(":")[0]) in files)
+    for name in sorted((survivors - excused).elements()):
+        print(f"Needs a vector, or a reason in {EXCUSED.name}: {name}")
+    for name in sorted((excused - survivors).elements()):
+        print(f"No longer survives, so take it out of {EXCUSED.name}: {name}")
+    print(f"{total - survivors.total()} of {total} mutants caught")
+    return int(survivors != excused)
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor(available_cores()) as threads:
-        outcomes = list(threads.map(mutate, sorted(sys.argv[1:] or FILES, key=lambda file: -Path(file).stat().st_size)))
-    total, survivors = sum(count for count, _ in outcomes), [line for _, lines in outcomes for line in sorted(lines)]
-    (BUILD / "survivors.txt").write_text("".join(f"{line}\n" for line in survivors))
-    print(f"{total - len(survivors)} of {total} mutants caught")
+    sys.exit(main([Path(os.path.relpath(name)) for name in sys.argv[1:]] or FILES))
