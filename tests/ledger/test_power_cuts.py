@@ -55,13 +55,13 @@ def test_a_note_that_did_not_reach_the_disk_costs_no_block(tmp_path, last_write,
         assert module.tip.height == 4
 
 
-@pytest.mark.parametrize("has_a_note", [True, False])
-def test_no_flipped_bit_in_a_records_length_passes_for_a_torn_write(tmp_path, has_a_note):
+@pytest.mark.parametrize(("has_a_note", "records_from_it"), [(True, 28), (False, 28), (True, 1)])
+def test_no_flipped_bit_in_a_records_length_passes_for_a_torn_write(tmp_path, has_a_note, records_from_it):
     chain = Chain(location=tmp_path / "db")
     chain.idle(2)
     (log,) = (tmp_path / "db").glob("*.log")
     start = log.stat().st_size
-    chain.idle(28)
+    chain.idle(records_from_it)
     chain.module.close()
     if not has_a_note:  # as an earlier release left it
         (tmp_path / "db" / "ACKNOWLEDGED").unlink(missing_ok=True)

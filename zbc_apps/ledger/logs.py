@@ -70,7 +70,8 @@ def _fragment(data: bytes, at: int) -> tuple[int, bytes]:
     """Its kind and contents. The kind is 0 unless a sound fragment starts there."""
     if at + _HEADER.size <= len(data):
         stored, size, kind = _HEADER.unpack_from(data, at)
-        if at % _BLOCK_SIZE + _HEADER.size + size <= _BLOCK_SIZE:
+        # The checksum does not cover the size, so one that has grown past the file's end would still match it.
+        if _HEADER.size + size <= min(_BLOCK_SIZE - at % _BLOCK_SIZE, len(data) - at):
             checked = data[at + _HEADER.size - 1 : at + _HEADER.size + size]  # the checksum covers the kind too
             checksum = crc32c(checked)
             if stored == ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32:  # LevelDB masks what it stores
