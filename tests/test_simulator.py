@@ -8,8 +8,7 @@ import pytest
 from tests.simulator import nodes
 from tests.simulator.faults import Violation
 from tests.simulator.run import KINDS, simulate
-from zbc_apps import AppsError
-from zbc_apps.chain import lines as chain_writer
+from zbc_apps import AppsError, ChainWriter
 from zbc_apps.chain import output
 from zbc_apps.host import banks, draft
 from zbc_apps.interop import session
@@ -33,7 +32,7 @@ def attach_any_bank(staged, kind, sequence, at):
         staged.put(schema.BANK, BankLink(kind, 0, 0, staged.state.tip.height))
 
 
-def cut_to_the_tip(writer, apps, keep_level=chain_writer.ChainWriter.keep_level):
+def cut_to_the_tip(writer, apps, keep_level=ChainWriter.keep_level):
     writer._highest = 0
     writer.truncate(apps.tip.height)
     keep_level(writer, apps)
@@ -73,7 +72,7 @@ FAULTS = {
         (draft.Draft, "__init__", forget_the_bets), nodes.SharedBatchNode, 1, "ended without their bets was taken",
     ),
     "recovery cuts the archive": (
-        (chain_writer.ChainWriter, "keep_level", cut_to_the_tip), nodes.SeparateStoreNode, 21, "has been cut",
+        (ChainWriter, "keep_level", cut_to_the_tip), nodes.SeparateStoreNode, 92, "has been cut",
     ),
     "a new module writes on after a failed write": (
         (database.LevelWriter, "check_writable", forget_the_failure), nodes.SharedBatchNode, 1, "followed a failed",

@@ -3,6 +3,7 @@ import re
 import shlex
 import sys
 from collections import Counter
+from hashlib import sha3_256
 from xml.etree import ElementTree
 
 import pytest
@@ -12,7 +13,7 @@ from tests.make_vectors.__main__ import write_vectors
 from tests.model import Model
 from zbc_apps import NoOp
 from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
-from zbc_apps.interop.vectors import load_cases, needs_only_zoobcs_rules, run_case
+from zbc_apps.interop.vectors import load_cases, needs_only_zoobcs_rules, run_case, set_digest
 
 VECTORS = PROJECT / "vectors"
 CASES = list(load_cases(VECTORS))
@@ -100,24 +101,6 @@ def test_the_chain_cases_run_against_a_process(ask):
         60,
     )
     assert report["passed"] == 4
-
-
-@pytest.mark.parametrize(
-    ("program", "cause"),
-    [
-        ("import time; time.sleep(60)", "timeout"),
-        ("pass", "ended without replying"),
-        ("input(); print('hello')", "its reply"),
-        ("while input(): print('{\"success\": true}', flush=True)", "height: expected 0, got None"),
-    ],
-)
-def test_a_broken_implementation_fails_and_never_hangs(ask, program, cause):
-    command, seconds = shlex.join([sys.executable, "-c", program]), 0.2 if cause == "timeout" else 60
-    report = ask(
-        "vectors", "run", VECTORS / "reorganisations.json", "--against", command, "--timeout", seconds, status=10
-    )
-    assert report["failed"] == 4
-    assert cause in report["failures"][0]["cause"]
 
 
 ONLY_THE_DRAW = """
@@ -208,11 +191,6 @@ def test_junit_replaces_no_input(ask, tmp_path):
     assert (path.read_text(), known.read_text()) == (before, "good")
 
 
-def test_a_program_that_cannot_be_started_is_one_error(ask, tmp_path):
-    report = ask("vectors", "run", "--against", tmp_path / "absent", status=2)
-    assert ("cannot run" in report["error"], "failures" in report) == (True, False)
-
-
 def test_every_kind_without_a_chain_runs_over_the_pipe(ask):
     kinds = [f"--kind={kind}" for kind in {case.kind for case in CASES} - {"chain"}]
     report = ask("vectors", "run", *kinds, "--against", shlex.join([*ZBC_APPS, "pipe"]))
@@ -237,3 +215,33 @@ def test_a_wrong_event_is_reported_before_the_root_that_follows_from_it(ask, tmp
     expected["root"], expected["events"][0]["amount"] = "00" * 32, "1"
     (failure,) = ask("vectors", "run", write_lines(tmp_path / "v.json", [document]), status=10)["failures"]
     assert "events[0].amount" in failure["cause"]
+
+
+def test_the_set_digest_follows_the_cases_and_nothing_else(ask, tmp_path):
+    one, two = chain_case("one", OPEN), chain_case("two", OPEN)
+    lines = (json.dumps(case, sort_keys=True, separators=(",", ":")) + "\n" for case in (one, two))
+    digest = sha3_256("".join(lines).encode()).hexdigest()
+    assert ask("vectors", "run", vector_file(tmp_path / "a.json", one, two))["set"] == digest
+    (tmp_path / "b.json").write_text(json.dumps({"cases": [two, one], "schema": 1}, indent=3, sort_keys=True), "utf-16")
+    ask("vectors", "run", tmp_path / "b.json", "--set", f"0x{digest.upper()}", "--junit", tmp_path / "junit.xml")
+    assert ElementTree.parse(tmp_path / "junit.xml").find("properties/property").attrib == {
+        "name": "set",
+        "value": digest,
+    }
+    for cases in ([one], [one, two, two], [one, chain_case("two", OPEN, success=False)]):
+        report = ask("vectors", "run", vector_file(tmp_path / "c.json", *cases), "--set", digest, status=10)
+        assert ("not the pinned set" in report["error"], "passed" in report) == (True, False)
+
+
+def test_an_export_is_the_shipped_set_and_replaces_no_edit(ask, tmp_path):
+    copy = tmp_path / "new" / "copy"
+    assert ask("vectors", "export", copy)["set"] == set_digest(CASES) == set_digest(list(load_cases(copy)))
+    ask("vectors", "export", copy)
+    (copy / "vrf.json").write_text("mine")
+    (copy / "cap.json").unlink()
+    assert "--force" in ask("vectors", "export", copy, status=2)["error"]
+    assert ((copy / "vrf.json").read_text(), (copy / "cap.json").exists()) == ("mine", False)
+    ask("vectors", "export", copy, "--force")
+    shipped, copied = ({path.name: path.read_bytes() for path in each.iterdir()} for each in (VECTORS, copy))
+    assert shipped == copied
+    assert "cannot write" in ask("vectors", "export", copy / "cap.json", status=2)["error"]

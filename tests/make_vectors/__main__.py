@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from tests.make_vectors import blocks, games, loss_limit, payouts, pipeline, receipts, signatures, transactions
+from tests.make_vectors import blocks, games, loss_limit, payouts, pipeline, rare, receipts, signatures, transactions
 from zbc_apps.interop.vectors import SCHEMA_VERSION
 
 SUITES = {
@@ -28,6 +28,7 @@ SUITES = {
     "busy-chains": payouts.busy_chains,
     "busy-chains-of-six-games": payouts.busy_chains_of_six_games,
     "loss-limit": loss_limit.cases,
+    "rare-faults": rare.cases,
     "branches": pipeline.branches,
     "producing": pipeline.producing,
     "rules-hash": pipeline.rules_hashes,

@@ -15,7 +15,7 @@ from typing import Any
 
 from tests.model import Model
 from tests.simulator.faults import BankFailure, Crash, Machine, Violation
-from tests.simulator.world import ALL_HOLDINGS, BETTORS, TRANSFER, Link, World, is_transfer
+from tests.simulator.world import ALL_HOLDINGS, TRANSFER, Link, World, is_transfer
 from zbc_apps import (
     ZBC,
     AppsError,
@@ -38,6 +38,7 @@ from zbc_apps import (
 from zbc_apps.chain.chain_files import block_record, genesis_record
 from zbc_apps.chain.lines import EventsFile
 from zbc_apps.chain.replay import Replica
+from zbc_apps.interop.random_chains import BETTORS
 from zbc_apps.interop.session import Session
 
 Balances = Mapping[tuple[bytes, int], int]

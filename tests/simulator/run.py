@@ -14,12 +14,12 @@ from unittest import mock
 from tests.simulator import damage, nodes
 from tests.simulator.faults import BankFailure, Crash, Violation
 from tests.simulator.nodes import Node
-from tests.simulator.world import ROLLBACK_DEPTH, Link, World, spoiled
-from zbc_apps import ZBC, ErrorCode, InputError, InvalidBlock, Module, NotFound, Refused, StorageError
+from tests.simulator.world import ROLLBACK_DEPTH, ROUNDS, Link, World
+from zbc_apps import ZBC, Block, ErrorCode, InputError, InvalidBlock, Module, NotFound, Refused, StorageError
 from zbc_apps.chain.replay import Replica
+from zbc_apps.interop.random_chains import spoiled
 from zbc_apps.wire import vrf
 
-ROUNDS = 100
 KINDS = (nodes.SharedBatchNode, nodes.SeparateStoreNode, nodes.PipeNode, nodes.ReplayNode, nodes.BuiltInBankNode) * 2
 _REFUSED_WITH_ANY_BANK = (ErrorCode.DUPLICATE_TRANSACTION, ErrorCode.EXPIRED_TRANSACTION)
 _BANK_IS_ELSEWHERE = (ErrorCode.BANK_REQUIRED, ErrorCode.BANK_AHEAD)
@@ -142,7 +142,7 @@ class Operator:
         if shared < tip and blocks and draw.random() < 0.75:
             if draw.random() < 0.3:
                 bad = draw.randrange(min(len(blocks), tip - shared))
-                rival = [*blocks[:bad], spoiled(blocks[bad], draw, node.trusts), *blocks[bad + 1 :]]
+                rival = [*blocks[:bad], self._spoiled(blocks[bad]), *blocks[bad + 1 :]]
                 self._expect_refusal("invalid rivals", InvalidBlock, partial(node.switch, shared, rival, False))
             node.switch(shared, blocks, trust=draw.random() < 0.5)
             self._counts["switches"] += 1
@@ -153,15 +153,18 @@ class Operator:
             self._counts["rollbacks"] += 1
         for block in blocks:
             if draw.random() < 0.03:
-                self._expect_refusal(
-                    "invalid blocks", InvalidBlock, partial(node.apply, spoiled(block, draw, node.trusts), False)
-                )
+                self._expect_refusal("invalid blocks", InvalidBlock, partial(node.apply, self._spoiled(block), False))
             if draw.random() < 0.03 and world.link(block.header.height).has_bets and node.balances() is not None:
                 self._expect_refusal(
                     "blocks ended without their bets", InputError, partial(node.end_without_the_bets, block)
                 )
             node.apply(block, trust=draw.random() < 0.5)
             self._counts["node-blocks"] += 1
+
+    def _spoiled(self, block: Block) -> Block:
+        """It keeps its place in the chain, and even a node that trusts signatures and proofs must refuse it."""
+        unless_trusted = [] if self.node.trusts else ["proof", "signature"]
+        return spoiled(block, self._draw.choice(["timestamp", "deposit", "cut short", *unless_trusted]))
 
     def _expect_refusal(self, what: str, error: type[Exception], action: Callable[[], object]) -> None:
         before = self.node.module.tip

@@ -6,30 +6,17 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from tests import kit
 from tests.model import Invalid, Model
-from zbc_apps import ZBC, Block, Deposit, EventKind, Genesis, Module, NoOp, Upgrade
-from zbc_apps.tools import Producer, Signer
-from zbc_apps.wire.hashes import sha3
+from zbc_apps import ZBC, Block, EventKind, Genesis, Module, NoOp, Upgrade
+from zbc_apps.interop.random_chains import BETTORS, PRODUCERS, TOKENS, RandomChain
 
 TRANSFER = struct.Struct("<I36s36sqq")
 """The hosts' own transaction: type 1, sender, recipient, token and amount."""
-TOKENS = (ZBC, ZBC, -3, 8)
-BETTORS = [kit.ALICE, *(Signer(bytes([number]) * 32) for number in range(3))]
 ROLLBACK_DEPTH = 6
+ROUNDS = 100
 
-_PRODUCERS = [kit.HOUSE, kit.RIVAL, kit.ALICE_NODE, Producer(b"n" * 32, BETTORS[1].account)]
-ALL_HOLDINGS = [
-    (account, token)
-    for account in (*(each.account for each in BETTORS), kit.HOUSE.owner, kit.RIVAL.owner)
-    for token in set(TOKENS)
-]
-_ENVELOPES = ("gross", "net", "none")
-_LOSS_LIMITS = (0, 300, 2000, 10_000)
-_BETS = (
-    *("coin heads", "crash 1.20", "crash 3", "dice over", "dice total 4", "roulette black", "slots", "lottery 3"),
-    *("plinko 8 low", "andar-bahar 1-5", "aliquot linear 1.25"),
-)
+_ACCOUNTS = {*(each.account for each in BETTORS), *(each.owner for each in PRODUCERS)}
+ALL_HOLDINGS = [(account, token) for account in sorted(_ACCOUNTS) for token in TOKENS]
 
 
 class HostedModel(Model):
@@ -65,21 +52,6 @@ def is_transfer(transaction: bytes) -> bool:
     return transaction[0] == 1
 
 
-def spoiled(block: Block, draw: random.Random, is_trusted: bool) -> Block:
-    """The same block, made invalid in a way that even a node which trusts signatures and proofs sees, if it does."""
-    header = block.header
-    ways = [
-        replace(block, transactions=[*block.transactions, b"\x18"]),
-        replace(block, deposits=[Deposit(ZBC, 0)]),
-        replace(block, header=replace(header, timestamp=0)),
-        replace(block, header=replace(header, proof=kit.flip(header.proof))),
-        replace(
-            block, transactions=[*block.transactions, kit.flip(kit.bet(timestamp=header.timestamp, fee=0, stake=0))]
-        ),
-    ]
-    return draw.choice(ways[:3] if is_trusted else ways)
-
-
 class World:
     def __init__(self, draw: random.Random, counts: Counter[str]) -> None:
         self._draw = draw
@@ -88,7 +60,11 @@ class World:
         self._archives: dict[bool, Module] = {}
         self.has_built_in_bank = draw.random() < 0.6
         """Without it, a bet may be funded by a transfer alone."""
-        self.banked_genesis = self._genesis()
+        self._chain = RandomChain(draw, ROUNDS)
+        while self._chain.genesis.balances is None:
+            self._chain = RandomChain(draw, ROUNDS)
+        rules = replace(self._chain.genesis.rules, rollback_depth=ROLLBACK_DEPTH)
+        self.banked_genesis = replace(self._chain.genesis, rules=rules)
         self.genesis = replace(self.banked_genesis, balances=None)
         built_in = Model(self.banked_genesis if self.has_built_in_bank else self.genesis)
         self.links = [Link(None, self.genesis.hash, HostedModel(self.banked_genesis), built_in)]
@@ -137,19 +113,18 @@ class World:
             self.extend()
 
     def extend(self) -> None:
-        draw, tip = self._draw, self.links[-1]
-        parent = tip.block.header if tip.block else self.genesis
-        transactions = [self._transaction(parent.timestamp) for _ in range(draw.choice([0, 0, 1, 2, 3, 6]))]
-        deposits = [Deposit(draw.choice(TOKENS), draw.randint(1, 3000))] * (draw.random() < 0.1)
-        timestamp = parent.timestamp + draw.choice([0, 15, 15, 15, 1500])
-        block = draw.choice(_PRODUCERS).produce(parent, timestamp, transactions, deposits)
+        """The generator's next block, with transfers, and without whatever would make it invalid."""
+        tip, move = self.links[-1], self._chain.move()
+        contents = list(move.contents)
+        for _ in range(self._draw.choice([0, 0, 1, 2])):
+            contents.insert(self._draw.randint(0, len(contents)), self._transfer())
         while True:
-            block = replace(block, header=replace(block.header, hash=sha3(repr(block).encode())))
+            block = move._replace(contents=tuple(contents)).on(tip.block.header if tip.block else self.genesis)
             try:
                 link = Link(block, block.header.hash, tip.hosted.after(block), tip.built_in.after(block))
                 break
             except Invalid:
-                block = replace(block, transactions=block.transactions[:-1])
+                contents.pop(self._draw.randrange(len(contents)))
         self.links.append(link)
         self._blocks[link.hash] = block
         self._counts["transfers"] += sum(map(is_transfer, block.transactions))
@@ -159,44 +134,8 @@ class World:
         )
         self._counts["bets"] += sum(event[0] == EventKind.STAKE for event in link.hosted.events)
 
-    def _transaction(self, now: int) -> bytes:
-        draw, token = self._draw, self._draw.choice(TOKENS)
-        if draw.random() < 0.2:
-            sender, recipient = draw.sample(BETTORS, 2)
-            return TRANSFER.pack(1, sender.account, recipient.account, token, draw.randint(1, 2000))
-        return kit.bet(
-            draw.choice(_BETS),
-            stake=draw.choice([draw.randint(0, 40), draw.randint(0, 400), draw.randint(0, 2000)]),
-            token=token,
-            plays=draw.choice([1, 1, 1, 3, 100]),
-            signer=draw.choice(BETTORS),
-            fee=draw.randint(0, 3),
-            nonce=draw.getrandbits(32),
-            timestamp=now,
-            version=3,
-            expiry=draw.choice([0, 2000, 86400]),
-        )
-
-    def _genesis(self) -> Genesis:
-        draw = self._draw
-        height = draw.choice([0, 1000])
-        upgrades = [
-            Upgrade(height + draw.randint(1, 20), extra_games=kit.EXTRA_GAMES),
-            Upgrade(height + draw.randint(21, 50), envelope=draw.choice(_ENVELOPES)),
-            Upgrade(height + draw.randint(51, 80), cap_basis_points=draw.choice([100, 10_000])),
-        ]
-        if draw.random() < 0.6:
-            heights = sorted({*draw.sample(range(height + 1, height + 100), 3)} - {each.height for each in upgrades})
-            upgrades += [Upgrade(at, loss_limit_basis_points=draw.choice(_LOSS_LIMITS)) for at in heights]
-        return kit.genesis(
-            pool={ZBC: draw.choice([500, 20_000, 10**10]), -3: 9000},
-            balances={each.account: dict.fromkeys(TOKENS, draw.choice([0, 3000, 10**6, 10**6])) for each in BETTORS},
-            upgrades=sorted(upgrades, key=lambda upgrade: upgrade.height),
-            loss_limit_basis_points=draw.choice([0, 0, *_LOSS_LIMITS]),
-            height=height,
-            envelope=draw.choice(_ENVELOPES),
-            envelope_window=draw.randint(1, 12),
-            resolve_delay=draw.randint(2, 4),
-            cap_basis_points=draw.choice([500, 10_000]),
-            rollback_depth=ROLLBACK_DEPTH,
+    def _transfer(self) -> bytes:
+        sender, recipient = self._draw.sample(BETTORS, 2)
+        return TRANSFER.pack(
+            1, sender.account, recipient.account, self._draw.choice(TOKENS), self._draw.randint(1, 2000)
         )

@@ -1,13 +1,17 @@
-"""Running conformance vectors, here or on another implementation. `docs/vectors.md` gives their schema."""
+"""Running conformance vectors, here or on another implementation. `docs/pipe.md` gives their form."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import json
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from zbc_apps.chain import values
 from zbc_apps.chain.chain_files import read_block_record, read_genesis_record
+from zbc_apps.chain.output import Output, check_output, writing
 from zbc_apps.chain.payload import read_transaction
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import read_file
@@ -16,13 +20,16 @@ from zbc_apps.consensus.validator import Candidate, inspect, trust_signature
 from zbc_apps.errors import AppsError, InputError, VerificationFailed, quoted
 from zbc_apps.games.catalogue import ZOOBC_GAMES
 from zbc_apps.interop.compute import KINDS
-from zbc_apps.interop.peer import CannotStart, Send
+from zbc_apps.interop.peer import Broken, CannotStart, Send, Stuck
 from zbc_apps.interop.session import Session
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import find_game
+from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
 
 SCHEMA_VERSION = 1
+MOST_HANGS = 3
+"""Each costs a whole timeout, so a program is asked nothing more after this many."""
 _FILE_KEYS = ("path", "chain_file")
 """Every key by which a request of the pipe names a file."""
 
@@ -30,8 +37,25 @@ Connect = Callable[[bool], AbstractContextManager[Send]]
 """Gives a way to send an implementation the pipe's requests. With True, it must have no ledger open."""
 
 
-class Skipped(str):
-    """Why a case was not checked."""
+class Symptom(Enum):
+    WRONG = auto()
+    UNSUPPORTED = auto()
+    BROKEN = auto()
+    STUCK = auto()
+    NOT_RUN = auto()
+
+
+class Failure(NamedTuple):
+    """Why a case did not pass."""
+
+    symptom: Symptom
+    cause: str
+    """One line, and then any output of the program's that bears on it."""
+    step: int = 0
+
+    @property
+    def is_skip(self) -> bool:
+        return self.symptom in (Symptom.UNSUPPORTED, Symptom.NOT_RUN)
 
 
 class Case(NamedTuple):
@@ -46,44 +70,66 @@ class Case(NamedTuple):
         return f"{self.suite}: {self.name}"
 
 
+_SIMPLEST_CASE = Case(
+    "", "", "splitmix64", True, Fields({"input": {"state": "0", "count": 1}, "expect": {"success": True}})
+)
+"""It tells a program that answers nothing from one that only breaks down on the first case."""
+
+
 class Result(NamedTuple):
     case: Case
-    cause: str | None
-    """Why it failed or was skipped; None if it passed."""
+    failure: Failure | None
     is_known: bool
     """Whether it may fail or be skipped."""
+    seconds: float
+
+
+def set_digest(cases: Sequence[Case]) -> str:
+    """It depends on what the cases say, and not on their order, their files or their layout."""
+    texts = (json.dumps(case.fields.values, sort_keys=True, separators=(",", ":"), default=str) for case in cases)
+    return sha3("".join(f"{text}\n" for text in sorted(texts)).encode()).hex()
 
 
 def summarise(results: Sequence[Result]) -> tuple[Json, VerificationFailed | None]:
     """A skipped case was not checked, so it fails the run too."""
-    rows = ({"suite": case.suite, "name": case.name, "cause": cause, "known": known} for case, cause, known in results)
-    unpassed = [row for row in rows if row["cause"]]
-    skips = [each for each in unpassed if isinstance(each["cause"], Skipped)]
-    failures = [each for each in unpassed if not isinstance(each["cause"], Skipped)]
+    failures: list[Json] = []
+    skips: list[Json] = []
+    for case, failure, is_known, _ in results:
+        if failure:
+            row = {"suite": case.suite, "name": case.name, "cause": failure.cause, "known": is_known}
+            (skips if failure.is_skip else failures).append(row | {"run": failure.symptom is not Symptom.NOT_RUN})
     failed, skipped = (sum(not each["known"] for each in group) for group in (failures, skips))
-    known = len(unpassed) - failed - skipped
+    known = len(failures) + len(skips) - failed - skipped
     summary = {
-        "passed": len(results) - len(unpassed),
+        "set": set_digest([each.case for each in results]),
+        "passed": len(results) - len(failures) - len(skips),
         "failed": len(failures),
         "skipped": len(skips),
         "known": known,
         "failures": failures,
         "skips": skips,
-        "known_but_passed": [each.case.title for each in results if each.is_known and not each.cause],
+        "known_but_passed": [each.case.title for each in results if each.is_known and not each.failure],
     }
     counts = f"of {len(results)} cases, {failed} failed and {skipped} were skipped"
     counts += f", besides {known} known" if known else ""
-    advice = ". List those that may be skipped in a file, and give it as --known" if skipped else ""
-    return summary, VerificationFailed(counts + advice) if failed or skipped else None
+    if not_run := [each for each in skips if not each["run"]]:
+        counts += f". The last {len(not_run)} were {not_run[0]['cause']}"
+    elif skipped:
+        counts += ". List those that may be skipped in a file, and give it as --known"
+    return summary, VerificationFailed(counts) if failed or skipped else None
 
 
 def as_junit(results: Sequence[Result]) -> bytes:
-    suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(results)))
-    for case, cause, is_known in results:
-        element = ElementTree.SubElement(suite, "testcase", classname=_xml_text(case.suite), name=_xml_text(case.name))
-        if cause:
-            tag = "skipped" if is_known or isinstance(cause, Skipped) else "failure"
-            ElementTree.SubElement(element, tag, message=_xml_text(cause))
+    total = sum(each.seconds for each in results)
+    suite = ElementTree.Element("testsuite", name="zbc-apps vectors", tests=str(len(results)), time=f"{total:.3f}")
+    digest = set_digest([each.case for each in results])
+    ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="set", value=digest)
+    for case, failure, is_known, seconds in results:
+        names = {"classname": _xml_text(case.suite), "name": _xml_text(case.name)}
+        element = ElementTree.SubElement(suite, "testcase", names, time=f"{seconds:.3f}")
+        if failure:
+            tag, lines = "skipped" if is_known or failure.is_skip else "failure", failure.cause.split("\n")
+            ElementTree.SubElement(element, tag, message=_xml_text(lines[0])).text = "\n".join(map(_xml_text, lines))
     for attribute, tag in (("failures", "failure"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
@@ -98,6 +144,26 @@ def shipped_vectors() -> Path:
     """In the wheel they lie inside the package; in a checkout, beside it."""
     package = Path(__file__).parents[1]
     return package / "vectors" if (package / "vectors").is_dir() else package.parent / "vectors"
+
+
+def export_vectors(directory: Path, force: bool = False) -> list[Case]:
+    """Copy the shipped set and its JSON Schema."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {directory}: {error.strerror}") from None
+    write_vectors({directory / file.name: file.read_bytes() for file in shipped_vectors().iterdir()}, force)
+    return list(load_cases(shipped_vectors()))
+
+
+def write_vectors(contents: Mapping[Path, bytes], force: bool = False) -> None:
+    """Without `force`, none is written if one of the files has other content."""
+    changed = [path for path in sorted(contents) if not (path.is_file() and path.read_bytes() == contents[path])]
+    for path in changed:
+        check_output(path, Output.CHAIN, force=force)
+    for path in changed:
+        with writing(path, Output.CHAIN, force=force) as out:
+            out.write(contents[path])
 
 
 def vector_files(path: Path) -> list[Path]:
@@ -123,6 +189,7 @@ def choose_cases(
     games: Collection[str] = (),
     published_only: bool = False,
     six_games: bool = False,
+    pinned: bytes | None = None,
 ) -> list[Case]:
     """A path or a name that holds no case is probably mistyped, and must not pass for a success."""
     cases: list[Case] = []
@@ -144,6 +211,8 @@ def choose_cases(
     ]
     if not chosen:
         raise VerificationFailed("no case fits all of those options")
+    if pinned is not None and pinned.hex() != (digest := set_digest(chosen)):
+        raise VerificationFailed(f"the cases are not the pinned set; these {len(chosen)} are the set {digest}")
     return chosen
 
 
@@ -153,29 +222,52 @@ def connect_here(_fresh: bool) -> Iterator[Send]:
 
 
 def run_cases(cases: Sequence[Case], connect: Connect, known: str) -> Iterator[Result]:
-    """`known` names a case on each line. A line that names none, such as a comment, excuses nothing."""
+    """`known` names a case on each line. A line that names none, such as a comment, excuses nothing.
+
+    A program that breaks down is started again for the next case, unless it answers nothing or keeps hanging.
+    """
     excused = {line.strip() for line in known.splitlines()} - {""}
-    return (Result(case, run_case(case, connect), case.title in excused or case.name in excused) for case in cases)
+    hangs, has_answered, not_run = 0, False, None
+    for case in cases:
+        if not_run:
+            yield Result(case, not_run, False, 0)
+            continue
+        started, is_known = time.perf_counter(), case.title in excused or case.name in excused
+        failure = run_case(case, connect)
+        yield Result(case, failure, is_known, time.perf_counter() - started)
+        hangs += bool(failure and failure.symptom is Symptom.STUCK and not is_known)
+        has_answered = has_answered or _was_answered(failure) or _was_answered(run_case(_SIMPLEST_CASE, connect))
+        if not has_answered:
+            not_run = Failure(Symptom.NOT_RUN, "not run, as the program answers nothing")
+        elif hangs == MOST_HANGS:
+            not_run = Failure(Symptom.NOT_RUN, f"not run, as the program has hung or flooded its output {hangs} times")
 
 
-def run_case(case: Case, connect: Connect = connect_here) -> str | None:
-    """Why it fails or is skipped; None if it passes."""
+def run_case(case: Case, connect: Connect = connect_here) -> Failure | None:
+    """None if it passes."""
+    step, place = 0, ""
     try:
         steps = _steps(case)
         if any(str(key).strip().lower() in _FILE_KEYS for request, _ in steps for key in request):
-            return "not run: a vector may not name a file"
+            return Failure(Symptom.WRONG, "not run: a vector may not name a file")
         with connect(case.kind == "chain") as send:
-            for number, (request, expected) in enumerate(steps, 1):
+            for step, (request, expected) in enumerate(steps, 1):
+                place = f"step {step} ({request.get('op')}): " if case.kind == "chain" else ""
                 reply = send(request)
                 if _is_unsupported(request, reply):
-                    return Skipped(f"{request.get('op')} is unsupported")
-                if failure := _mismatch(expected, reply):
-                    return f"step {number} ({request.get('op')}): {failure}" if case.kind == "chain" else failure
+                    return Failure(Symptom.UNSUPPORTED, f"{request.get('op')} is unsupported", step)
+                if mismatch := _mismatch(expected, reply):
+                    return Failure(Symptom.WRONG, place + mismatch, step)
     except CannotStart:
         raise
     except AppsError as error:
-        return str(error)
+        breakdown = Symptom.STUCK if isinstance(error, Stuck) else Symptom.BROKEN
+        return Failure(breakdown if isinstance(error, Broken) else Symptom.WRONG, f"{place}{error}", step)
     return None
+
+
+def _was_answered(failure: Failure | None) -> bool:
+    return failure is None or failure.symptom not in (Symptom.BROKEN, Symptom.STUCK) or failure.step > 1
 
 
 def _steps(case: Case) -> list[tuple[Json, Fields]]:
