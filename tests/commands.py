@@ -34,6 +34,12 @@ def finish(*arguments, **options):
     return Output(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode())
 
 
+def capped():
+    """For `preexec_fn`: 256 MiB of memory, and 8 seconds of a processor."""
+    resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
+    resource.setrlimit(resource.RLIMIT_CPU, (8, 8))
+
+
 def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 

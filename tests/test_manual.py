@@ -199,3 +199,22 @@ def test_the_rules_hash_has_the_bytes_that_the_manual_gives():
         *("from 9 envelope net", "from 9 game 3 plinko"),
     ]
     assert start.rules_hash == sha3_256("\n".join([*lines, ""]).encode()).digest()
+
+
+@pytest.mark.parametrize(
+    ("command", "option", "most", "times"),
+    [
+        ("odds coin heads", "--plays", 100_000, 1),
+        ("risk --blocks 1", "--pool", 100_000_000, 1),
+        ("risk --blocks 1", "--trials", 1_000_000, 1),
+        ("risk --blocks 5000", "--trials", 50_000_000, 5000),
+        ("risk --blocks 1 --trials 100", "--traffic", 5_000_000, 100),
+    ],
+)
+def test_one_more_than_the_manual_allows_is_refused(ask, command, option, most, times):
+    manual = (PROJECT / "docs" / "commands.md").read_text()
+    row = re.search(rf"^\| `{command.split()[0]}` .*", manual.partition("## Limits")[2], re.MULTILINE)[0]
+    assert f" {most:,} " in row
+    error = ask(*command.split(), option, most // times + 1, status=2)["error"]
+    assert option.removeprefix("--") in error or "bets a block" in error
+    assert "--no-limits" not in error

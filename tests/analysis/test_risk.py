@@ -86,7 +86,10 @@ def test_maximum_bets_under_a_loose_cap_ruin_the_pool(ask, cli):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--bet", ""], ["--trials", 1], ["--traffic", "nan"], ["--bet", "slots:1:x"], ["--pool", 0], ["--seed", -1]],
+    [
+        *(["--bet", ""], ["--trials", 1], ["--traffic", "nan"], ["--ruin-level", "nan"]),
+        *(["--bet", "slots:1:x"], ["--pool", 0], ["--seed", -1]),
+    ],
 )
 def test_a_senseless_scenario_is_refused(ask, flags):
     assert ask("risk", *flags, status=2)["error_class"] == "usage"

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.chain.test_kills import wait_for
-from tests.commands import finish, start
+from tests.commands import finish, read_lines, start
 from tests.kit import RIVAL, Chain, bet, flip, genesis
 from tests.node.devnet import Devnet
 from zbc_apps import ChainWriter, Upgrade
@@ -61,6 +61,19 @@ def test_a_replica_follows_appends_forks_and_new_upgrades_while_it_serves(ask, t
         assert replica.post(replica.payload(), 403)["reason"] == "read_only"
         assert "zbc_apps_rollbacks_total 3.0" in replica.request("GET", "/metrics")[1]
     assert ask("audit", "--db", tmp_path / "db")["root"] == upgraded.module.tip.root.hex()
+
+
+@pytest.mark.parametrize("depth", [3, 2**63 - 1])
+def test_the_events_are_those_of_the_branch_that_won(ask, tmp_path, depth):
+    chain, path = Chain(genesis(rollback_depth=depth)), tmp_path / "chain.jsonl"
+    with ChainWriter(path, chain.genesis) as writer, following(path, "--events", tmp_path / "followed") as replica:
+        grow(chain, writer, 5)
+        wait_until_level(replica, chain)
+        chain.rollback(2)
+        grow(chain, writer, 4, producer=RIVAL)
+        wait_until_level(replica, chain)
+    ask("replay", path, "--events", tmp_path / "straight")
+    assert read_lines(tmp_path / "followed") == read_lines(tmp_path / "straight")
 
 
 def test_half_a_line_waits_for_its_end(generated, root, tmp_path):

@@ -1,10 +1,10 @@
 import base64
-import gzip
 import json
 
 import pytest
 
-from tests.commands import read_lines, write_lines
+from tests.chain.test_tables import BOMBS, repeated
+from tests.commands import capped, finish, read_lines, write_lines
 from tests.kit import ALICE, HOUSE_KEY, Chain, app, bet, genesis, signed
 from tests.node_tables import change, dump_tables, import_options, write_tables
 from zbc_apps.chain.chain_files import write_chain
@@ -133,11 +133,23 @@ def test_nothing_is_named_twice(run_import, node, twice):
     assert "twice" in run_import(node, *twice, status=2)["error"]
 
 
-def test_a_dump_of_blank_lines_is_refused(run_import, node, tmp_path):
+def capped_refusal(source, *options):
+    output = finish("import", source, source.with_name("chain"), "--pool", 1, *options, preexec_fn=capped)
+    assert output.status == 2
+    return output.err
+
+
+@pytest.mark.parametrize("bomb", ["empty objects", "newlines", "columns"])
+def test_a_huge_table_of_deposits_is_refused_under_a_cap_on_memory_and_time(node, tmp_path, bomb):
+    make, limit = BOMBS[bomb]
+    (tmp_path / "bomb").write_bytes(make())
+    assert f"limit of {limit}" in capped_refusal(node, "--deposits", tmp_path / "bomb")
+
+
+def test_a_dump_of_blank_lines_is_refused_under_a_cap_on_memory_and_time(node, tmp_path):
     dumps = dump_tables(node, tmp_path / "dumps")
-    headings = gzip.compress(b"id,app_type,status,created_height")
-    (dumps / "app.csv").rename(dumps / "app.csv.gz").write_bytes(headings + gzip.compress(b"\n" * 2**20) * 130)
-    assert run_import(dumps, status=2)["code"] == "limit_exceeded"
+    (dumps / "app.csv").rename(dumps / "app.csv.gz").write_bytes(repeated(b"id,app_type,status,created_height", b"\n"))
+    assert "blank lines are over the limit of 2,000,000 (limit_exceeded)" in capped_refusal(dumps)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import sys
 import msgpack
 import pytest
 
+from tests.chain.test_kills import wait_for
+from tests.commands import start
 from zbc_apps import Genesis, InputError, Module
 from zbc_apps.chain.output import Output, check_output, writing
 from zbc_apps.ledger.snapshot import MAGIC
@@ -134,6 +136,25 @@ def test_generate_and_export_keep_an_archive_unless_forced(ask, generated, ledge
     assert "--force" in ask("export", archive, "--db", ledger, status=2)["error"]
     assert ask("export", archive, "--db", ledger, "--force")["height"] == 40
     assert "ledger's directory" in ask("export", ledger / "CURRENT", "--db", ledger, "--force", status=2)["error"]
+
+
+@pytest.mark.parametrize("command", ["snapshot export", "bets -o", "statement -o"])
+def test_an_archive_is_replaced_only_by_force_and_keeps_its_mode(ask, generated, ledger, tmp_path, command):
+    (archive := tmp_path / "archive").write_bytes(generated.read_bytes())
+    archive.chmod(0o600)
+    assert "a chain file" in ask(*command.split(), archive, "--db", ledger, status=2)["error"]
+    assert archive.read_bytes() == generated.read_bytes()
+    ask(*command.split(), archive, "--db", ledger, "--force")
+    assert (archive.read_bytes() != generated.read_bytes(), stat.S_IMODE(archive.stat().st_mode)) == (True, 0o600)
+
+
+def test_a_command_that_is_terminated_while_it_writes_leaves_nothing(tmp_path):
+    with start("generate", tmp_path / "chain", "--blocks", 10**9) as process:
+        try:
+            wait_for(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
+        finally:
+            process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (-signal.SIGTERM, [])
 
 
 KEY = "1f" * 32

@@ -133,6 +133,17 @@ def test_a_fork_stops_the_replay_unless_it_may_switch(ask, fork, tmp_path):
     assert ask("snapshot", "digest", "--db", db)["digest"] == fork.module.read().export_snapshot(None).digest.hex()
 
 
+def test_a_refused_fork_keeps_the_events_and_a_switch_drops_the_orphaned_ones(ask, fork, tmp_path):
+    arguments = "--db", tmp_path / "new", "--events", (events := tmp_path / "events")
+    ask("replay", tmp_path / "main", *arguments)
+    before = read_lines(events)
+    ask("replay", tmp_path / "rival", *arguments, status=2)
+    assert read_lines(events) == before
+    ask("replay", tmp_path / "rival", *arguments, "--reorg")
+    ask("replay", tmp_path / "rival", "--events", tmp_path / "straight")
+    assert read_lines(events) == read_lines(tmp_path / "straight") != before
+
+
 def test_a_reorganisation_to_an_invalid_or_too_deep_block_changes_nothing(ask, fork, tmp_path):
     db, before = tmp_path / "db", dump(tmp_path / "db")
     for height, transaction, status in ((3, flip(bet()), 10), (2, bet(), 2)):

@@ -3,13 +3,12 @@
 import gzip
 import io
 import re
-import resource
 import zipfile
 
 import openpyxl
 import pytest
 
-from tests.commands import finish
+from tests.commands import capped, finish
 from zbc_apps import InputError
 from zbc_apps.chain.tables import read_rows
 
@@ -28,6 +27,15 @@ def test_a_far_cell_adds_one_column_and_near_ones_keep_their_places(tmp_path):
     for name in ("B1", "D1", "XFD1", "XFD1000000"):
         workbook.active[name] = name
     assert cells(saved(workbook, tmp_path)) == [["", "B1", "", "D1", "XFD1"], ["", "", "", "", "XFD1000000"]]
+
+
+def test_far_cells_cost_no_more_than_near_ones(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in range(1, 4001):
+        workbook.active[f"XFD{row}"] = "ab" * 32
+    asked = "fair", "crash", saved(workbook, tmp_path), "--scheme", "bustabit", "--no-walk"
+    output = finish(*asked, preexec_fn=capped)
+    assert (output.status, output.err) == (0, "")
 
 
 def test_a_hidden_sheet_is_not_read(tmp_path):
@@ -73,13 +81,9 @@ BOMBS = {
 
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_the_limits_hold_under_a_cap_on_memory_and_time(tmp_path, bomb):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
-        resource.setrlimit(resource.RLIMIT_CPU, (8, 8))
-
     make, limit = BOMBS[bomb]
     (tmp_path / "bomb").write_bytes(make())
-    output = finish("fair", "crash", tmp_path / "bomb", "--scheme", "bustabit", preexec_fn=cap)
+    output = finish("fair", "crash", tmp_path / "bomb", "--scheme", "bustabit", preexec_fn=capped)
     assert (output.status, f"limit of {limit}" in output.err, "--no-limits" in output.err) == (2, True, False)
 
 

@@ -41,6 +41,14 @@ def test_a_float_option_takes_only_a_finite_number(text):
         FiniteFloat(0).convert(text, None, None)
 
 
+def test_no_options_range_lets_nan_through():
+    floats = [option for _, option in single_options() if isinstance(option.type, click.FloatRange)]
+    assert {"timeout", "block_time"} <= {option.name for option in floats}
+    for option in floats:
+        with pytest.raises(click.BadParameter):
+            option.type.convert("nan", None, None)
+
+
 def test_the_limit_on_open_files_is_named(generated):
     output = finish(
         *("replay", generated, "--jobs", 16, "--json"),

@@ -67,3 +67,7 @@ def test_a_block_time_must_be_a_number(cli, tmp_path):
     (tmp_path / "notes").touch()
     refusal = cli("serve", "--db", tmp_path, "--port", 0, "--block-time", "nan")
     assert (refusal.status, "--block-time" in refusal.err) == (2, True)
+
+
+def test_serve_with_no_options_has_a_loss_limit(devnet):
+    assert devnet.get("rules")["rules"]["loss_limit_basis_points"] == 2000

@@ -3,19 +3,25 @@
 import asyncio
 import http.client
 import itertools
+import resource
 import socket
+import subprocess
 import time
 from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.kit import Chain, bet
-from tests.node.devnet import in_process, paused
+from tests.chain.test_kills import wait_for
+from tests.commands import start
+from tests.kit import ALICE, GENESIS_HASH, NOW, Chain, bet
+from tests.node.devnet import Devnet, in_process, paused
 from zbc_apps import Reader, StorageError
+from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.host.history import History
 from zbc_apps.node import query_routes
 from zbc_apps.node.view import Node
 from zbc_apps.server import explorer
+from zbc_apps.tools import sign_bet
 
 STREAMS = ["snapshot", "bets.jsonl", "chain"]
 SUMS = ["stats", "fairness", "snapshot/digest"]
@@ -83,14 +89,16 @@ def test_the_work_stops_when_its_client_leaves(endless, capfd, path):
     assert capfd.readouterr().err == ""
 
 
-def test_streams_count_among_the_long_queries(endless):
+@pytest.mark.parametrize("stream", STREAMS)
+def test_streams_count_among_the_long_queries(endless, stream):
     with in_process(endless.node) as server, ExitStack() as clients:
         for _ in range(query_routes.MOST_LONG_QUERIES):
-            clients.enter_context(asking(server, "snapshot"))
+            clients.enter_context(asking(server, stream))
         endless.wait_for(query_routes.MOST_LONG_QUERIES)
         for path in [*STREAMS, *SUMS, "audit"]:
             with asking(server, path) as client, reply_to(client) as reply:
-                assert (reply.status, b"long queries" in reply.read()) == (503, True)
+                assert reply.status == 503  # first, as a stream that was let in has no end
+                assert b"long queries" in reply.read()
         assert server.get("node/info")["height"] == 1
 
 
@@ -113,8 +121,8 @@ def test_a_connection_that_sends_no_whole_request_is_closed(endless, monkeypatch
     starts = b"", b"GET / HTTP/1.1\r\nHost: local", b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n1"
     with in_process(endless.node) as server, ExitStack() as stack:
         clients = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 20)) for _ in starts]
-        for client, start in zip(clients, starts, strict=True):
-            client.sendall(start)
+        for client, sent in zip(clients, starts, strict=True):
+            client.sendall(sent)
         assert [client.recv(1) for client in clients] == [b""] * 3
 
 
@@ -176,3 +184,31 @@ def test_a_mempool_that_cannot_be_written_is_a_503(tmp_path):
     with paused(tmp_path) as server:
         server.node.mempool._database.execute("PRAGMA query_only = ON")
         assert "mempool" in server.post(server.payload(), 503)["error"]
+
+
+@pytest.fixture
+def bulky(tmp_path):
+    """The options for a ledger whose streams are too long for a socket's buffers."""
+    chain = Chain(location=tmp_path / "db")
+    for stake in range(1, 41):
+        chain.add(sign_bet(ALICE, GENESIS_HASH, "slots", stake=stake, timestamp=NOW, message=bytes(250_000)))
+    chain.module.close()
+    write_chain(tmp_path / "genesis", chain.genesis, [])
+    return "--db", tmp_path / "db", "--genesis", tmp_path / "genesis"
+
+
+def test_clients_that_stop_reading_stop_no_block_and_no_shutdown(bulky):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "preexec_fn": limit}
+    with ExitStack() as stack:
+        process = stack.enter_context(start("serve", *bulky, "--port", 0, "--block-time", 0.05, **options))
+        stack.callback(process.kill)
+        node = Devnet(process)
+        clients = [stack.enter_context(asking(node, "snapshot")) for _ in range(82)]
+        assert sorted(client.recv(12)[-3:] for client in clients) == [b"200"] * 4 + [b"503"] * 78
+        height = node.get("node/info")["height"]
+        wait_for(lambda: node.get("node/info")["height"] > height + 2)
+        process.terminate()
+        assert (process.wait(20), process.stderr.read()) == (0, "")

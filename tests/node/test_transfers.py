@@ -69,6 +69,13 @@ def test_the_faucet_names_a_missing_content_type(devnet):
         assert (status, "Content-Type: application/json" in text) == (400, True)
 
 
+@pytest.mark.parametrize(("ahead", "scale"), [(7200, 1), (0, 1000)], ids=["two hours ahead", "milliseconds"])
+def test_a_transfer_from_the_future_is_refused_as_a_bet_would_be(devnet, ahead, scale):
+    early = transfer(devnet.genesis_hash, BOB, timestamp=(int(time.time()) + ahead) * scale)
+    refusal = devnet.post(transaction_payload(early), 400)
+    assert (refusal["reason"], "valid from" in refusal["error"]) == ("expired_transaction", True)
+
+
 def test_a_waiting_transfer_is_dropped_if_the_clock_steps_back(monkeypatch, tmp_path):
     with open_devnet(tmp_path, genesis(balances={RICH.account: {ZBC: 20 * COIN}})) as node:
         key, _ = node.submit(transfer(node.module.genesis.genesis_hash, BOB))
@@ -85,8 +92,6 @@ def test_a_bad_transfer_is_refused_in_zoobcs_words(devnet):
         (transfer(chain, BOB, fee=1), "fee too low"),
         (transfer(bytes(32), BOB), "another chain"),
         (transfer(chain, BOB, timestamp=1), "valid from 1969"),
-        (transfer(chain, BOB, timestamp=int(time.time()) + 7200), "valid from"),
-        (transfer(chain, BOB, timestamp=int(time.time() * 1000)), "valid from"),
         (transfer(chain, BOB, 1).replace(b"\x08\0\0\0\x01" + bytes(7), b"\x08\0\0\0" + b"\xff" * 8), "above 0"),
     ):
         assert text in devnet.post(transaction_payload(transaction), 400)["error"]
