@@ -21,7 +21,7 @@ from zbc_apps.ledger.records import (
 )
 from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import View
-from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, packer
+from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, pack, packer, unpack
 from zbc_apps.protocol.events import Event, sum_events
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.integers import MAX
@@ -173,6 +173,31 @@ class Queues(Records[Height, list[OpenBet]]):
         return {due: queue for due, queue in self._known.items() if height < due <= height + 2}
 
 
+class Sightings:
+    """Where each app id has been mined, in this block too. Every bet adds a record, so they are kept packed."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._stored: dict[bytes, bytes | None] = {}
+        self._changed: dict[bytes, bytes] = {}
+
+    def __getitem__(self, app_id: AppId) -> Sequence[Sighting]:
+        if (key := schema.SIGHTINGS.key_of(app_id)) in self._changed:
+            return schema.SIGHTINGS.decode(self._changed[key])
+        packed = self._stored[key] = self._view.get(key)
+        return schema.SIGHTINGS.decode(packed) if packed else ()
+
+    def add(self, app_id: AppId, height: Height, position: int, placed: bool) -> None:
+        """After it has been looked up."""
+        key = schema.SIGHTINGS.key_of(app_id)
+        earlier = self._changed.get(key) or self._stored[key]
+        self._changed[key] = pack([*(unpack(earlier) if earlier else ()), (height, position, placed)])
+
+    def collect(self, changes: ChangeSet) -> None:
+        changes.new_values.update(self._changed)
+        changes.old_values.update(zip(self._changed, map(self._stored.get, self._changed), strict=True))
+
+
 class WorkingState:
     def __init__(self, view: View, height: Height, latest: BlockEffect | None = None) -> None:
         """`latest` saves work if it is the effect of the view's last block."""
@@ -181,8 +206,7 @@ class WorkingState:
         """The state as the previous block left it."""
         self.pools: Records[Token, Pool] = Records(view, schema.POOLS, Pool, keep_blank=True)
         self.due = Queues(view, latest.queues if latest else {})
-        self.sightings: Records[AppId, list[Sighting]] = Records(view, schema.SIGHTINGS, list)
-        """The transactions so far, in this block too."""
+        self.sightings = Sightings(view)
         self.window: Records[Height, dict[Token, WindowShare]] = Records(view, schema.WINDOW, dict)
         self.debts: Records[tuple[Token, AppId], Debt | None] = Records(view, schema.DEBTS, lambda: None)
         self.indebted: Records[tuple[()], list[Token]] = Records(view, schema.INDEBTED, list)
@@ -209,7 +233,7 @@ class WorkingState:
         position = len(self.transactions)
         self.transactions.append(transaction)
         self._positions[account].append(position)
-        self.sightings[app_id].append(Sighting(self.height, position, placed))
+        self.sightings.add(app_id, self.height, position, placed)
 
     def add_history(self, table: Table[Value], value: Value, *parts: KeyPart) -> None:
         """Store a record whose key ends with this block's height, so that no earlier block can have written it."""
@@ -280,9 +304,10 @@ class WorkingState:
             self.add_history(schema.EVENTS, packed_events)
         if self.transactions:
             self.add_history(schema.TRANSACTIONS, self.transactions)
-            pack, letter, height = packer(), schema.ACCOUNT_BETS.letter, schema.ACCOUNT_BETS.key_of(self.height)[1:]
+            letter, height = schema.ACCOUNT_BETS.letter, schema.ACCOUNT_BETS.key_of(self.height)[1:]
             self._history.update({letter + account + height: pack(each) for account, each in self._positions.items()})
         changes = ChangeSet(dict(self._history), dict.fromkeys(self._history))
+        self.sightings.collect(changes)
         for records in vars(self).values():
             if isinstance(records, Records) and records:
                 records.collect(changes)
