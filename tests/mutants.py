@@ -88,11 +88,11 @@ def run_as_mutant(file: Path, source: str, cases: list[Case]) -> int | None:
     code[".".join(file.with_suffix("").parts).removesuffix(".__init__")] = compile(source, file, "exec")
     from_disk = SourceFileLoader.get_code
     SourceFileLoader.get_code = lambda loader, name: code.get(name) or from_disk(loader, name)
-    run = import_module(run_case.__module__).run_case
+    run, hosted = import_module(run_case.__module__).run_case, import_module("tests.interop.hosted")
     for index, case in enumerate(cases):
         signal.setitimer(signal.ITIMER_PROF, SECONDS_A_CASE)
         try:
-            if run(case):
+            if run(case) or (hosted.suits_a_host(case) and run(case, hosted.connect_as_a_host)):
                 return index
         except Exception:
             return index

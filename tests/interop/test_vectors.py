@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.commands import PROJECT, ZBC_APPS, write_lines
+from tests.interop.hosted import connect_as_a_host, suits_a_host
 from tests.make_vectors.__main__ import write_vectors
 from tests.model import Model
 from zbc_apps import NoOp
@@ -245,3 +246,9 @@ def test_an_export_is_the_shipped_set_and_replaces_no_edit(ask, tmp_path):
     shipped, copied = ({path.name: path.read_bytes() for path in each.iterdir()} for each in (VECTORS, copy))
     assert shipped == copied
     assert "cannot write" in ask("vectors", "export", copy / "cap.json", status=2)["error"]
+
+
+def test_a_hosts_bank_gives_the_same_results_as_the_built_in_one():
+    failures = {case.title: run_case(case, connect_as_a_host) for case in filter(suits_a_host, CASES)}
+    assert len(failures) > 10
+    assert {title: failure for title, failure in failures.items() if failure} == {}
