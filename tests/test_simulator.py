@@ -60,7 +60,7 @@ def adopt_any_schedule(self, genesis, adopt=change.Change.adopt):
 # Each has what it patches, the kind of node that meets it, a seed that finds it, and what is found.
 FAULTS = {
     "a new ledger shows a bank the sequence 0": (
-        (banks, "join", attach_any_bank), nodes.SeparateStoreNode, 3, "steps were undone",
+        (banks, "join", attach_any_bank), nodes.SeparateStoreNode, 1, "steps were undone",
     ),
     "the pipe writes for a host that has not said where it is": (
         (session._RelayedBank, "__init__", place_the_bank), nodes.PipeNode, 1, "came after step",
@@ -69,16 +69,16 @@ FAULTS = {
         (change.Change, "adopt", adopt_any_schedule), nodes.SharedBatchNode, 1, "the schedule of upgrades",
     ),
     "a block ends without its bets": (
-        (draft.Draft, "__init__", forget_the_bets), nodes.SharedBatchNode, 1, "ended without their bets was taken",
+        (draft.Draft, "__init__", forget_the_bets), nodes.SharedBatchNode, 2, "ended without their bets was taken",
     ),
     "recovery cuts the archive": (
-        (ChainWriter, "keep_level", cut_to_the_tip), nodes.SeparateStoreNode, 92, "has been cut",
+        (ChainWriter, "keep_level", cut_to_the_tip), nodes.SeparateStoreNode, 3, "has been cut",
     ),
     "a new module writes on after a failed write": (
         (database.LevelWriter, "check_writable", forget_the_failure), nodes.SharedBatchNode, 1, "followed a failed",
     ),
     "a torn write is damage for good": (
-        (os, "truncate", lambda path, size: None), nodes.SharedBatchNode, 3, "nothing had damaged",
+        (os, "truncate", lambda path, size: None), nodes.SharedBatchNode, 6, "nothing had damaged",
     ),
     "a log that lost acknowledged writes opens": (
         (directory.Directory, "acknowledge", lambda self: None), nodes.SharedBatchNode, 2, "shorter history",

@@ -34,7 +34,7 @@ from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.hashes import sha3
 
-_LENGTHS = (20, 60, 60) * 10 + (300,)
+_LENGTHS = (20, 60, 60) * 20 + (300,)
 """Now and then a chain is long enough to overflow a counter of one byte."""
 _SECONDS_TO_SHRINK = 120
 

@@ -30,7 +30,7 @@ PRODUCERS = [
 FLAWS = ("timestamp", "deposit", "cut short", "height", "parent", "seed", "proof", "signature")
 
 _EXTRA_TYPES = {game.name: app_type for app_type, game in enumerate(EXTRA_GAMES, 200)}
-_POOLS = (0, 500, 20_000, 20_000, 10**6, 10**11, 10**11, 2**60, 2**60, MAX - 3000)
+_POOLS = (0, 500, 20_000, 20_000, 10**6, 10**11, 2**60, 2**61, 2**62, MAX - 3000)
 _HOSTS_OWN = b"\x02\x00\x00\x00 a transaction of another type"
 
 
@@ -79,6 +79,7 @@ class RandomChain:
         self._draw, self._length, self._six_games = draw, length, six_games
         games = {game.name: app_type for app_type, game in ZOOBC_GAMES.items()} | ({} if six_games else _EXTRA_TYPES)
         self._games = draw.sample(list(games.items()), draw.randint(1, 4))
+        self._bettors = BETTORS[: draw.choice([1, 2, 4, 4])]
         self._tokens = draw.sample(TOKENS, draw.choice([1, 1, 2, 3]))
         self._traffic = draw.choice([(0, 0, 0, 1, 2), (0, 0, 1, 2, 3, 6), (0, 0, 0, 0, 0, 1, 24)])
         self._plays = draw.choice([(1, 1, 1, 3, 100), (1, 100, 100)])  # many plays nearly always win something
@@ -93,11 +94,13 @@ class RandomChain:
         moves: list[Move] = []
         level, again = 0, list[bytes | Deposit]()
         for _ in range(self._length):
-            if level and not draw.randrange(fork_odds):
+            if is_fork := level and not draw.randrange(fork_odds):
                 level = max(0, level - draw.choice([1, 2, 3, 4, self.genesis.rules.rollback_depth + 1]))
                 again = [each for move in moves[-3:] for each in move.contents if move.level >= level]
             move = self.move(level)
-            if again and draw.randrange(2):
+            if is_fork and draw.randrange(3):  # a large bet shows whether the rollback has put everything back
+                move = move._replace(contents=(self._bet(halvings=0),))
+            elif again and draw.randrange(2):
                 move = move._replace(contents=(*move.contents, draw.choice(again)))
             if draw.randrange(12):
                 level, again = level + 1, list(move.contents) * (not draw.randrange(12))
@@ -110,7 +113,9 @@ class RandomChain:
         """It has no flaw, though a bettor may be short of funds, a bet late, or a deposit too large."""
         draw = self._draw
         self._now += draw.choice([0, 15, 15, 15, 1500])
-        contents: list[bytes | Deposit] = [self._bet() for _ in range(draw.choice(self._traffic))]
+        contents: list[bytes | Deposit] = [
+            self._bet(draw.choice([0, 0, 2, 6])) for _ in range(draw.choice(self._traffic))
+        ]
         if not draw.randrange(self._deposit_odds):
             token = draw.choice(self._tokens)
             deposit = Deposit(token, draw.randint(1, self.genesis.pool.get(token, 3000)))
@@ -123,12 +128,12 @@ class RandomChain:
         while True:
             yield from [self._draw.choice(PRODUCERS)] * self._draw.choice(lengths)
 
-    def _bet(self) -> bytes:
+    def _bet(self, halvings: int) -> bytes:
         draw, (game, app_type) = self._draw, self._draw.choice(self._games)
         wager = draw.choice(list(BUILT_IN_GAMES[game].wagers.values()))
-        token, bettor = draw.choice(self._tokens), draw.choice(BETTORS)
-        cap = _room(self.genesis.pool.get(token, 3000), self.genesis.rules) * 100 // wager.cap_multiplier
-        stake = 1 + (draw.randint(0, cap) >> draw.choice([0, 0, 2, 6]))
+        token, bettor = draw.choice(self._tokens), draw.choice(self._bettors)
+        cap = _largest_stake(self.genesis.pool.get(token, 3000), self.genesis.rules, wager.cap_multiplier)
+        stake = 1 + (draw.randint(0, cap) >> halvings)
         plays = min(draw.choice(self._plays), stake)
         if not draw.randrange(8):
             stake = draw.choice([plays, cap]) + draw.randint(-1, 1)
@@ -158,9 +163,12 @@ class RandomChain:
         heights = sorted(draw.sample(range(1, self._length), draw.choice([0, self._length // 10, self._length // 3])))
         changes = [(start + height, draw.choice(["envelope", *choices])) for height in heights]
         pool = {token: draw.choice(_POOLS) for token in self._tokens}
-        wealth = draw.choice([(1,), (1,), (1, 4, 100, 1000), (1000,)])  # so that in some chains bettors run short
+        multiplier = next(iter(BUILT_IN_GAMES[self._games[0][0]].wagers.values())).cap_multiplier
+        wealth = draw.choice([(40, 70), (40, 70), (100, 400, 10**5), (10**5,)])
         balances = {
-            bettor.account: {token: _balance(pool.get(token, 0), rules, draw.choice(wealth)) for token in TOKENS}
+            bettor.account: {
+                token: _balance(pool.get(token, 0), rules, multiplier, draw.choice(wealth)) for token in TOKENS
+            }
             for bettor in BETTORS
         }
         return Genesis(
@@ -170,17 +178,17 @@ class RandomChain:
             timestamp=1_700_000_000,
             seed=draw.randbytes(64),
             pool=pool,
-            balances=balances if draw.randrange(2) else None,
+            balances=balances if draw.randrange(3) else None,
             rules=rules,
             upgrades=[Upgrade(height, **{name: draw.choice(choices[name])}) for height, name in changes],
         )
 
 
-def _room(pool: int, rules: Rules) -> int:
-    """About the largest payout that the first block admits."""
-    return pool * min(rules.cap_basis_points, rules.loss_limit_basis_points or MAX) // 10_000
+def _largest_stake(pool: int, rules: Rules, multiplier: int) -> int:
+    """About what the first block admits."""
+    return pool * min(rules.cap_basis_points, rules.loss_limit_basis_points or MAX) // 10_000 * 100 // multiplier
 
 
-def _balance(pool: int, rules: Rules, wealth: int) -> int:
-    """The token's supply stays within the largest amount."""
-    return min(max(_room(pool, rules) // 4, 100) * wealth, (MAX - pool) // len(BETTORS) // 2)
+def _balance(pool: int, rules: Rules, multiplier: int, percent: int) -> int:
+    """A share of the largest stake, so that bettors can run short. The token's supply stays within `MAX`."""
+    return min(max(_largest_stake(pool, rules, multiplier), 100) * percent // 100, (MAX - pool) // len(BETTORS) // 2)
