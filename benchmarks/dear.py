@@ -20,7 +20,7 @@ from zbc_apps.chain.signing import sign_bet
 from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.transaction import encode_transaction, parse_transaction
 
 Work = Callable[[], float]

@@ -14,7 +14,7 @@ from zbc_apps.analysis.fairness import Fairness
 from zbc_apps.analysis.stats import Totals
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 PRODUCERS = [b"producer %d" % number for number in range(4)]
 ACCOUNTS = [b"account %d" % number for number in range(30)]

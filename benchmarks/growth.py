@@ -15,7 +15,7 @@ from zbc_apps import Module, Rules
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.signing import sign_bet
 from zbc_apps.cli.main import run
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 def _bets(count: int, height: int, words: str = "coin heads", stake: int = COIN, tokens: bool = False) -> list[bytes]:

@@ -17,7 +17,7 @@ from zbc_apps.chain.signing import sign_bet
 from zbc_apps.games.draw import splitmix64, splitmix64_in_lanes
 from zbc_apps.host.inspector import available_cores
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 _PAIRS = 5
 DEBTS = 100_000

@@ -10,8 +10,8 @@ from zbc_apps import ZBC, Block, Genesis, Header, Rules
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.signing import Parent, Producer, sign_bet
 from zbc_apps.games.catalogue import ZOOBC_GAMES
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.signatures import Signer
 
 DIRECTORY = Path("build/bench")

@@ -8,8 +8,8 @@ from zbc_apps.chain.signing import Producer, sign_transaction
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire import secp256k1
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import keccak, sha3
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.signatures import Signer
 from zbc_apps.wire.transaction import (
     CREATE_APP,

@@ -27,8 +27,8 @@ from zbc_apps.interop.vectors import Case, load_cases, run_case, shipped_vectors
 
 EXCUSED = Path(__file__).with_suffix(".txt")
 FILES = [
-    # The other two find and fingerprint plug-ins, which no vector can ask another implementation to do.
-    *(path for path in Path("zbc_apps/games").glob("*.py") if path.stem not in ("catalogue", "fingerprint")),
+    # The catalogue finds and fingerprints plug-ins, which no vector can ask another implementation to do.
+    *(path for path in Path("zbc_apps/games").glob("*.py") if path.stem != "catalogue"),
     *Path("zbc_apps/consensus").glob("*.py"),
     Path("zbc_apps/protocol/envelopes.py"),
 ]

@@ -35,7 +35,7 @@ from .protocol.envelopes import Envelope
 from .protocol.events import Event, EventKind, NoOp
 from .protocol.genesis import Genesis
 from .protocol.parameters import PluginGame, Rules, Upgrade
-from .wire.amounts import ZBC
+from .wire.primitives import ZBC
 
 __version__: str
 

@@ -21,9 +21,8 @@ from zbc_apps.chain.signing import Producer, sign_bet
 from zbc_apps.chain.verify import Verified, verify_receipt
 from zbc_apps.node.transfers import Transfer, check_transfer, is_transfer, sign_transfer
 from zbc_apps.wire.accounts import AccountType, format_address, parse_address
-from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
 from zbc_apps.wire.signatures import Signer
-from zbc_apps.wire.text import format_time, parse_day
+from zbc_apps.wire.text import format_amount, format_time, format_token, parse_amount, parse_day
 from zbc_apps.wire.vrf import proved_seed
 
 __all__ = [

@@ -28,7 +28,7 @@ from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.totals import Totals
 from zbc_apps.node.view import Watch
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.text import DAY, format_day
 
 FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"

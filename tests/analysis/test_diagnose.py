@@ -22,7 +22,7 @@ from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.games.catalogue import game_named
 from zbc_apps.games.draw import draw
 from zbc_apps.games.tickets import Ticket, read_ticket
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 BETS = ["dice under", "dice total 8", "coin heads", "coin tails", "roulette red", "slots", "lottery 7", "crash 2"]
 OTHERS = {game: KNOWN[game] for game in ("dice", "roulette", "slots")}

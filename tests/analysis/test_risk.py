@@ -7,7 +7,7 @@ import pytest
 from tests.kit import HOUSE_KEY, POOL, Chain, app_id, bet, genesis
 from zbc_apps.analysis.pools import Arrivals, Pools
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.vrf import prove_seed
 
 BLOCKS, PLACES, TRIALS = 60, 4, 3

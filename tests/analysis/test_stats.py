@@ -9,7 +9,7 @@ from tests.commands import code_block, read_lines
 from tests.kit import HOUSE, RIVAL, Chain, bet
 from zbc_apps import InputError, Module
 from zbc_apps.tools import bet_stats, parse_day
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 DAYS = "2023-11-14", "2023-11-15", "2023-11-16"
 

@@ -9,7 +9,8 @@ from tests.kit import Chain, app, bet, signed
 from zbc_apps import InputError, Module
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.chain.recorded import Recording
-from zbc_apps.wire.amounts import COIN, format_amount
+from zbc_apps.wire.primitives import COIN
+from zbc_apps.wire.text import format_amount
 
 
 @pytest.fixture

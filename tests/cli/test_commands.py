@@ -16,8 +16,8 @@ from zbc_apps.cli.listing import spreadsheet_cell
 from zbc_apps.cli.main import COMMANDS
 from zbc_apps.errors import quoted, without_keys
 from zbc_apps.tools import parse_amount, pools_json
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 
 KEY = sha3(b"alice").hex()
 

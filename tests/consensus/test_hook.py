@@ -6,9 +6,8 @@ from tests.kit import ALICE, ALICE_NODE, FEE, HOUSE, POOL, RIVAL, Chain, app_id,
 from zbc_apps import ZBC, Deposit, EventKind
 from zbc_apps.chain.signing import Producer
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import COIN, MAX
 
 
 def is_sound(chain):

@@ -13,8 +13,8 @@ from zbc_apps import ZBC, Deposit, EventKind, LossLimit, Refused, Upgrade
 from zbc_apps.consensus import loss_limit
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.tools import verify_receipt
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 
 WORDS = ["coin heads", "roulette red", "roulette 3", "slots", "crash 1.01", "plinko 8 high", "aliquot cube 2.50"]
 BLOCKS = st.lists(

@@ -11,7 +11,7 @@ from tests.kit import ALICE, BOB, FEE, NOW, POOL, RIVAL, Chain, bet, genesis
 from zbc_apps import ZBC, AppsError, HostDatabase, InputError, Module, Step
 from zbc_apps.chain.chain_files import write_chain
 from zbc_apps.consensus import pool
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 CHARGE = {(ALICE.account, ZBC): -COIN - FEE}
 

@@ -11,7 +11,7 @@ from tests.commands import full_disk
 from tests.kit import ALICE, FEE, HOUSE, NOW, POOL, RIVAL, Chain, bet, flip, genesis
 from zbc_apps import ZBC, HostDatabase, InputError, Module, StorageError
 from zbc_apps.ledger.binding import plyvel
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 class Host:

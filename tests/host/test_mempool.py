@@ -10,9 +10,8 @@ from tests.kit import ALICE, BOB, FEE, NOW, POOL, Chain, app_id, bet, flip, gene
 from zbc_apps import ZBC, Deposit, InputError, Refused, decode_block, encode_block
 from zbc_apps.chain.chain_files import block_record
 from zbc_apps.consensus import validator
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import COIN, MAX
 
 HOSTS = b"\1\0\0\0 a transfer"
 

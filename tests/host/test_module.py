@@ -22,7 +22,7 @@ from zbc_apps import (
     read_genesis,
     tools,
 )
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.signatures import Ed25519
 
 

@@ -6,7 +6,7 @@ from tests.kit import Chain, bet, genesis
 from zbc_apps import Upgrade
 from zbc_apps.consensus.hook import pay_winners
 from zbc_apps.host import quotes
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 ENVELOPES = st.sampled_from(["gross", "net", "none"])
 

@@ -10,8 +10,8 @@ from tests.kit import ALICE, FEE, HOUSE, NOW, RIVAL, Chain, app_id, bet, genesis
 from zbc_apps import Module, StorageError
 from zbc_apps.chain.chain_files import block_record, genesis_record, write_chain
 from zbc_apps.interop.session import Session
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 
 ACCOUNT = {"account": ALICE.account.hex(), "token": "0"}
 

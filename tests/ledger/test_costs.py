@@ -7,7 +7,7 @@ from tests.kit import ALICE, ALICE_NODE, BOB, HOUSE, Chain, app_id, bet, genesis
 from zbc_apps import Module
 from zbc_apps.ledger import schema, totals
 from zbc_apps.ledger.store import scan_all
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 def add_unsigned(chain, count, producer, signer=ALICE):

@@ -13,7 +13,7 @@ from zbc_apps import InputError, InvalidBlock, Module, NoOp, NotFound, Refused, 
 from zbc_apps.consensus import validator
 from zbc_apps.ledger import schema
 from zbc_apps.tools import verify_receipt
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 DEPTH = 5
 

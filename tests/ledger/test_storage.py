@@ -14,7 +14,7 @@ from zbc_apps.ledger.binding import plyvel
 from zbc_apps.ledger.records import Debt, HeightRange, OpenBet, Pool, SealedBlock, Sighting, WindowShare
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer, pack
-from zbc_apps.wire.integers import MAX, MIN
+from zbc_apps.wire.primitives import MAX, MIN
 
 I64, TOTAL, BYTES = st.integers(MIN, MAX), st.integers(-(2**90), 2**90), st.binary(max_size=40)
 RECORDS = {

@@ -6,8 +6,7 @@ from tests.kit import ALICE, HOUSE, NOW, POOL, RIVAL, bet, flip, genesis
 from tests.make_vectors.recording import Case, Script
 from zbc_apps import ZBC, Deposit
 from zbc_apps.chain.chain_files import block_record
-from zbc_apps.wire.amounts import COIN
-from zbc_apps.wire.integers import MAX, MIN
+from zbc_apps.wire.primitives import COIN, MAX, MIN
 
 
 def headers() -> Iterator[Case]:

@@ -8,7 +8,7 @@ from zbc_apps.games.catalogue import BUILT_IN_GAMES
 from zbc_apps.games.draw import WORDS, splitmix64
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.hashes import sha512
-from zbc_apps.wire.integers import MAX, MIN
+from zbc_apps.wire.primitives import MAX, MIN
 
 _SCATTERED = (WORDS - 1, *splitmix64(1, 24))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tests.kit import ALICE, ALICE_NODE, BOB, HOUSE, RIVAL, bet, genesis
 from tests.make_vectors.recording import Case, Script, require
 from zbc_apps import ZBC, Deposit, Upgrade
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX
 
 _TOKEN = -3
 

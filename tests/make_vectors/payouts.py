@@ -10,7 +10,7 @@ from zbc_apps.chain.signing import Producer
 from zbc_apps.games import Game
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, ZOOBC_GAMES
 from zbc_apps.wire.accounts import AccountType
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 def draw_timing() -> Iterator[Case]:

@@ -6,7 +6,7 @@ from tests.kit import ALICE, BOB, FEE, HOUSE, NOW, POOL, RIVAL, bet, flip, genes
 from tests.make_vectors.recording import Case, Script, require
 from zbc_apps import ZBC, Block, Upgrade
 from zbc_apps.chain.chain_files import block_record
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 ENOUGH_FOR_ONE = {ALICE.account: {ZBC: COIN + 2 * FEE}, BOB.account: {ZBC: COIN + FEE}}
 HOSTS_OWN = b"\x01\x00\x00\x00 a transfer, say"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tests.kit import ALICE, ALICE_NODE, BOB, FEE, RIVAL, app_id, bet, flip, genesis
 from tests.make_vectors.recording import Case, Script
 from zbc_apps import ZBC, Deposit, Upgrade
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 def cases() -> Iterator[Case]:

@@ -21,9 +21,8 @@ from tests.kit import (
 from tests.make_vectors.recording import Case, Script
 from zbc_apps import ZBC, Deposit, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import COIN, MAX
 from zbc_apps.wire.transaction import Escrow
 
 _BODY_END = 4 + 1 + 8 + 36 + 4 + 8 + 4 + 21

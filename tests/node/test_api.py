@@ -20,7 +20,7 @@ from zbc_apps.chain.chain_files import genesis_record
 from zbc_apps.node import mempool
 from zbc_apps.node.devnet import TEST_ACCOUNTS, TEST_KEYS
 from zbc_apps.tools import format_address, verify_receipt
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 def test_a_bet_goes_through_zoobcs_routes(devnet):

@@ -25,7 +25,7 @@ from zbc_apps.node.directory import start_host
 from zbc_apps.node.homes import make_homes
 from zbc_apps.node.host import next_app_hash
 from zbc_apps.tools import sign_transfer
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 GENESIS = genesis(balances={ALICE.account: {ZBC: 10 * COIN}})
 ACCEPT, REJECT = 1, 2

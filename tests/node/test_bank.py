@@ -14,7 +14,7 @@ from tests.node.test_transfers import RICH, confirmed, transfer
 from zbc_apps import ZBC, InputError, StorageError, open_database
 from zbc_apps.node.directory import open_devnet
 from zbc_apps.tools import transaction_payload
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 FIXTURES = PROJECT / "tests" / "fixtures"
 SECOND = json.loads((FIXTURES / "format-2" / "expected.json").read_text())

@@ -14,8 +14,8 @@ from tests.kit import GENESIS_HASH, NOW, Chain, app_id, bet, genesis
 from tests.node.devnet import in_process
 from zbc_apps.node.view import Node
 from zbc_apps.tools import parse_payload
-from zbc_apps.wire.amounts import COIN
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 
 DROP = object()
 INFO = {"genesis_hash": GENESIS_HASH.hex().upper(), "signing_version": 2, "signing_tag": "ZBC-TX"}

@@ -19,7 +19,7 @@ from zbc_apps import ZBC, AppsError
 from zbc_apps.node.application import SEED_TAG, Application
 from zbc_apps.node.homes import Home
 from zbc_apps.tools import sign_bet, sign_transfer, transaction_payload
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 pytestmark = [
     pytest.mark.engine,

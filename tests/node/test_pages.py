@@ -19,7 +19,7 @@ from zbc_apps.node import query_routes
 from zbc_apps.node.rendering import caption
 from zbc_apps.node.view import Node
 from zbc_apps.tools import format_address, format_amount
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 
 @pytest.fixture(scope="module")

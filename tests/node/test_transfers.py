@@ -11,7 +11,7 @@ from zbc_apps import ZBC
 from zbc_apps.node.devnet import PRODUCERS, TEST_ACCOUNTS
 from zbc_apps.node.directory import open_devnet
 from zbc_apps.tools import Signer, format_address, sign_transfer, transaction_payload
-from zbc_apps.wire.amounts import COIN
+from zbc_apps.wire.primitives import COIN
 
 RICH = TEST_ACCOUNTS[3]
 

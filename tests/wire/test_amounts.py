@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zbc_apps import InputError
-from zbc_apps.wire.amounts import format_amount, parse_amount
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX
+from zbc_apps.wire.text import format_amount, parse_amount
 
 
 @pytest.mark.parametrize(

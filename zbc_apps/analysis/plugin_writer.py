@@ -14,8 +14,7 @@ from zbc_apps.chain.chain_files import genesis_record
 from zbc_apps.chain.output import Output, writing
 from zbc_apps.chain.source import FilePath
 from zbc_apps.errors import InputError
-from zbc_apps.games.catalogue import ENTRY_POINTS, ZOOBC_GAMES
-from zbc_apps.games.fingerprint import fingerprint
+from zbc_apps.games.catalogue import ENTRY_POINTS, ZOOBC_GAMES, fingerprint
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import PluginGame, Rules
 from zbc_apps.wire.hashes import sha3

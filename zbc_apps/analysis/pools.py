@@ -20,7 +20,7 @@ from zbc_apps.ledger.records import WindowShare
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 Integers = NDArray[np.int64]
 

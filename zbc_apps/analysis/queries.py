@@ -19,8 +19,7 @@ from zbc_apps.host.bets import BetFilter, argument
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.snapshot import SnapshotJson
 from zbc_apps.protocol.events import EventJson
-from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import ZBC, check_integer
 
 _USUAL_LIST = 100
 _LONGEST_LIST = 10_000

@@ -23,8 +23,8 @@ from zbc_apps.host.bets import Status
 from zbc_apps.host.reader import Reader
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import COIN, format_token, parse_amount
-from zbc_apps.wire.integers import MAX, MIN, check_integer
+from zbc_apps.wire.primitives import COIN, MAX, MIN, check_integer
+from zbc_apps.wire.text import format_token, parse_amount
 
 DEFAULT_BLOCKS = 11_520
 _RECENT_BETS = 1000

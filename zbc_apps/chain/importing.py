@@ -21,9 +21,8 @@ from zbc_apps.protocol.events import EventKind
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
-from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX, ZBC
 from zbc_apps.wire.transaction import CREATE_APP, Head, Tail, encode_transaction, transaction_id
 
 _MOST_NAMED = 20

@@ -21,8 +21,8 @@ from zbc_apps.ledger.stored_genesis import check_same_chain
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.events import Event
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.integers import MAX, check_integer
 from zbc_apps.wire.limits import LIFTED
+from zbc_apps.wire.primitives import MAX, check_integer
 
 
 def find_boundary(file: BinaryIO, start: int, is_past: Callable[[bytes], bool]) -> tuple[bytes, int]:

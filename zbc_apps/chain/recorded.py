@@ -17,7 +17,7 @@ from zbc_apps.errors import ErrorCode, InputError, NotFound, quoted
 from zbc_apps.host.reader import Reader
 from zbc_apps.host.receipts import Receipt
 from zbc_apps.protocol.events import EventKind
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX
 
 _KINDS = {kind.name.lower() for kind in EventKind}
 _SETTLEMENT_KINDS = {"drawn", "paid"}

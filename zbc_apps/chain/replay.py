@@ -1,22 +1,25 @@
 """Applying a chain to a ledger in bulk: skipping what it holds, and stopping or switching at a fork."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 
-from zbc_apps.chain import held
 from zbc_apps.chain.ahead import CheckAhead, Pause, Verdicts
 from zbc_apps.chain.bulk import BulkWriter, Progress
 from zbc_apps.chain.lines import EventsFile
-from zbc_apps.chain.noops import NoOpCount
 from zbc_apps.consensus.context import Context
-from zbc_apps.consensus.transition import Transition, trust_seed
+from zbc_apps.consensus.transition import Transition, check_header, trust_seed, verify_seed
+from zbc_apps.consensus.validator import HOSTS_OWN, Candidate, Fault, Inspection, inspect, trust_signature
 from zbc_apps.errors import ErrorCode, InputError, InvalidBlock, NotFound
+from zbc_apps.host.history import History
 from zbc_apps.host.location import Location
 from zbc_apps.host.module import Module
 from zbc_apps.host.pruning import check_keep
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.records import SealedBlock
+from zbc_apps.ledger.state import State
 from zbc_apps.protocol.blocks import Block, Header
+from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis, require_games
 
 
@@ -116,12 +119,12 @@ class Replica(Module):
             self._fork(header)
             self._append(block, verdicts)
         elif self._is_known(block):
-            held.check_held(state, self._genesis, block, self._trust)
+            _check_held(state, self._genesis, block, self._trust)
             self.progress.skipped += 1
         else:
             parent = state.block(header.height - 1)
-            held.check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
-            held.check_held(state, self._genesis, block, self._trust)
+            _check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
+            _check_held(state, self._genesis, block, self._trust)
             self._bulk.mark_verified(header.height, header.proof or b"")
             self.progress.verified += 1
         self._previous = header
@@ -156,9 +159,9 @@ class Replica(Module):
             parent = SealedBlock.starting(genesis)
         if not self._is_known(block):
             if parent:
-                held.check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
+                _check_proofs(header, parent, verdicts or self._ahead.check_now(block, parent.seed))
             self.progress.unverifiable += 1
-        held.check_pruned(self._bulk.change.state, genesis, block, parent)
+        _check_pruned(self._bulk.change.state, genesis, block, parent)
         self.progress.skipped += 1
 
     def _fork(self, header: Header) -> None:
@@ -188,3 +191,83 @@ class Replica(Module):
             self._writer.activity.troubles = {}
         elif was_cut:
             self.report("chain_file", f"the followed file ends below the replica's tip, block {bulk.tip.height}")
+
+
+class NoOpCount:
+    """A wrong rule for a game's selections turns its real bets into paid no-ops, so a replay counts them."""
+
+    def __init__(self) -> None:
+        self.by_game: dict[str, Counter[str]] = defaultdict(Counter)
+        """Then by reason."""
+        self._transactions = Counter[str]()
+
+    def count_block(self, inspections: Iterable[Inspection], events: Sequence[Event], deposits: int) -> None:
+        """After its deposits, a block has one event for each solo transaction."""
+        games, noop = [each.game for each in inspections if type(each) is Candidate], EventKind.NOOP
+        if games:
+            self._transactions.update(games)
+        for game, event in zip(games, events[deposits:], strict=False):
+            if event.kind is noop:
+                self.by_game[game][NoOp(event.amount).code] += 1
+
+    def warnings(self) -> list[str]:
+        """A node's mempool refuses no-ops, so a real chain has few."""
+        return [
+            f"{count:,} of {self._transactions[game]:,} {game} bets were {reason} no-ops: {_likely_cause(reason)}"
+            for game, reasons in sorted(self.by_game.items())
+            for reason, count in reasons.items()
+            if 2 * count > self._transactions[game]
+        ]
+
+
+def _likely_cause(reason: str) -> str:
+    if reason == NoOp.MALFORMED_BET.code:
+        return "this chain's selection bytes may differ from the ones chosen here"
+    return "check the opening pools, the deposits and the chain's parameters"
+
+
+def _check_held(state: State, genesis: Genesis, block: Block, trust: bool) -> None:
+    """A hash is opaque here, so it does not show that the file's block is the one that was applied."""
+    header = block.header
+    held, solo = History(state, genesis).block(header.height), list(block.transactions)
+    if solo != held.transactions:
+        games = genesis.rules_at(header.height).games
+        solo = [each for each in solo if inspect(each, games, trust_signature) is not HOSTS_OWN]
+    if (SealedBlock.of(held.header), held.transactions, held.deposits) != (
+        SealedBlock.of(header),
+        solo,
+        list(block.deposits),
+    ):
+        raise InputError(
+            f"block {header.height} has the hash of one that the ledger holds, but other contents. "
+            "If the file is right, roll back below that block, or replay into a new ledger",
+            height=header.height,
+        )
+    if header.proof not in (None, held.header.proof) and not trust:
+        check_header(header, state.block(header.height - 1), verify_seed)
+
+
+def _check_proofs(header: Header, parent: SealedBlock, verdicts: Verdicts) -> None:
+    """All that applying the block on trust left out."""
+    check_header(header, parent, verdicts.is_proved)
+    for position, inspection in enumerate(verdicts.inspections):
+        if isinstance(inspection, Fault):
+            raise InvalidBlock.at(header.height, inspection.code, f"transaction {position}: {inspection.cause}")
+
+
+def _check_pruned(state: State, genesis: Genesis, block: Block, parent: SealedBlock | None) -> None:
+    """The ledger still knows the last few pruned headers, and where every app id was mined. `parent` is the file's."""
+    header, games = block.header, genesis.rules_at(block.header.height).games
+    held = state.get(schema.BLOCKS, header.height)
+    bets = (inspect(transaction, games, trust_signature) for transaction in block.transactions)
+    if (
+        (held is not None and held.hash != header.hash)
+        or (parent is not None and parent.hash != header.previous_hash)
+        or not all(
+            any((seen.height, seen.position) == (header.height, position) for seen in sightings or ())
+            for position, bet in enumerate(each for each in bets if isinstance(each, Candidate))
+            for sightings in [state.get(schema.SIGHTINGS, bet.app_id)]
+        )
+    ):
+        cause = f"the chain forks from the ledger at or below height {header.height}, which has been pruned"
+        raise InputError(cause, code=ErrorCode.ROLLBACK_TOO_DEEP, height=header.height)

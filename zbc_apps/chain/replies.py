@@ -14,8 +14,7 @@ from zbc_apps.host.reader import Reader, Tip
 from zbc_apps.ledger.records import HeightRange
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import format_amount, format_token
-from zbc_apps.wire.text import format_time
+from zbc_apps.wire.text import format_amount, format_time, format_token
 
 Json = dict[str, Any]
 AnyJson = Mapping[str, Any]

@@ -8,9 +8,8 @@ from zbc_apps.protocol.genesis import require_games
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
-from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import ZBC, check_integer
 from zbc_apps.wire.signatures import ED25519, Signer
 from zbc_apps.wire.transaction import CREATE_APP, CreateApp, Head, Tail, encode_transaction, signing_digest
 from zbc_apps.wire.vrf import prove_seed

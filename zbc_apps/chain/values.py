@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from zbc_apps.errors import InputError, LimitExceeded, quoted
 from zbc_apps.wire.accounts import check_account, parse_stored_address
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 from zbc_apps.wire.text import tidy
 
 Value = TypeVar("Value")

@@ -19,8 +19,8 @@ from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.genesis import require_games
 from zbc_apps.protocol.parameters import PluginGame, Rules
 from zbc_apps.wire import vrf
-from zbc_apps.wire.amounts import format_amount
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.text import format_amount
 
 _MOST_NAMED = 6
 _EVIDENT_REASONS = (NoOp.MALFORMED_BET, NoOp.STAKE_TOO_SMALL)

@@ -22,8 +22,9 @@ from zbc_apps.node.generate import ChainGenerator, CheatingChainGenerator
 from zbc_apps.protocol.blocks import Block
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import ZBC, parse_amount
 from zbc_apps.wire.limits import BLOCK_ITEMS
+from zbc_apps.wire.primitives import ZBC
+from zbc_apps.wire.text import parse_amount
 
 
 @click.command()

@@ -24,8 +24,7 @@ from zbc_apps.errors import InputError, VerificationFailed
 from zbc_apps.fair.aliquot_table import Round, Table, credit
 from zbc_apps.fair.crash_schemes import scheme_odds
 from zbc_apps.games.aliquot import DIVISOR_SUMS, ROUNDS, STEPS, blocks, score
-from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games, game_named, installed
-from zbc_apps.games.fingerprint import fingerprint
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games, fingerprint, game_named, installed
 from zbc_apps.interop.game_check import CHECKS, check_game
 
 _MOST_ROWS = 40

@@ -21,7 +21,7 @@ from zbc_apps.cli.nodes import Node, ledger_or_api_options, query_options
 from zbc_apps.cli.output import Report, money, pool_name, printable, reporting, table, wants_json, warn
 from zbc_apps.errors import AppsError, InputError, error_json
 from zbc_apps.host.bets import Status
-from zbc_apps.wire.amounts import DECIMALS, ZBC
+from zbc_apps.wire.primitives import DECIMALS, ZBC
 
 _BET_FORMS, _STATEMENT_FORMS = ("csv", "jsonl", "parquet"), ("xlsx", "csv")
 _OTHER_FORMS = ("xls", "xlsm", "ods", "numbers", "json", "tsv", "gz", "zip", "html", "pdf")

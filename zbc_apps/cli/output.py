@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from zbc_apps.errors import AppsError, error_json
-from zbc_apps.wire.amounts import format_amount, format_token
-from zbc_apps.wire.text import format_time, format_wait
+from zbc_apps.wire.text import format_amount, format_time, format_token, format_wait
 
 _BAR_WIDTH = 30
 

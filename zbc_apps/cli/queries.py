@@ -22,7 +22,8 @@ from zbc_apps.errors import ErrorCode, InputError
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
+from zbc_apps.wire.primitives import ZBC
+from zbc_apps.wire.text import format_amount, parse_amount
 
 _AMOUNTS = ("staked", "won", "profit", "expected_profit")
 _DEFAULTS = Rules()

@@ -12,9 +12,8 @@ from zbc_apps.cli.output import Report, labelled, money, reporting, table, wants
 from zbc_apps.errors import InputError
 from zbc_apps.host.receipts import DrawSteps, Receipt, block_times, draw_steps
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import format_amount, format_token, parse_amount
-from zbc_apps.wire.integers import check_integer
-from zbc_apps.wire.text import format_time
+from zbc_apps.wire.primitives import check_integer
+from zbc_apps.wire.text import format_amount, format_time, format_token, parse_amount
 
 _HEADLINES = {
     "pending": "waiting for its draw",

@@ -15,9 +15,8 @@ from zbc_apps.chain.chain_files import ChainReader
 from zbc_apps.chain.follow import check_followable
 from zbc_apps.chain.follow import follow as follow_file
 from zbc_apps.chain.lines import EventsFile
-from zbc_apps.chain.noops import NoOpCount
 from zbc_apps.chain.recorded import Divergence, Recording
-from zbc_apps.chain.replay import Replica
+from zbc_apps.chain.replay import NoOpCount, Replica
 from zbc_apps.chain.replies import Json, pools_json
 from zbc_apps.chain.source import Source
 from zbc_apps.cli import options

@@ -22,9 +22,9 @@ from zbc_apps.host.receipts import Receipt
 from zbc_apps.node import wallet
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import AccountType, format_address
-from zbc_apps.wire.amounts import format_amount, parse_amount
 from zbc_apps.wire.hashes import sha3
 from zbc_apps.wire.signatures import Signer, scheme_of
+from zbc_apps.wire.text import format_amount, parse_amount
 from zbc_apps.wire.transaction import transaction_id
 
 if TYPE_CHECKING:

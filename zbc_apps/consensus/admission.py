@@ -7,8 +7,7 @@ from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.ledger import schema
 from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
-from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.names import Token
+from zbc_apps.wire.primitives import MAX, Token
 
 
 def admit(context: Context, transaction: bytes, inspection: Inspection, now: int) -> tuple[Candidate, Ticket]:

@@ -5,7 +5,7 @@ from zbc_apps.consensus.funds import Balances, BuiltInFunds, Funds, HostFunds
 from zbc_apps.ledger.store import View
 from zbc_apps.ledger.working import BlockEffect, WorkingState
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.names import Height
+from zbc_apps.wire.primitives import Height
 
 
 class Context:

@@ -6,7 +6,7 @@ The window is the heights above `height - envelope_window`, this block included.
 from zbc_apps.consensus.context import Context
 from zbc_apps.ledger.records import WindowShare
 from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
-from zbc_apps.wire.names import Height, Token
+from zbc_apps.wire.primitives import Height, Token
 
 
 def budget(context: Context, token: Token) -> int:

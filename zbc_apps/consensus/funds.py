@@ -6,7 +6,7 @@ from typing import Protocol
 
 from zbc_apps.ledger.records import BalanceChanges
 from zbc_apps.ledger.working import WorkingState
-from zbc_apps.wire.names import Account, Token
+from zbc_apps.wire.primitives import Account, Token
 
 
 class Balances(Protocol):

@@ -9,7 +9,7 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.ledger.records import OpenBet
 from zbc_apps.protocol.blocks import Header
 from zbc_apps.protocol.events import Event, EventKind
-from zbc_apps.wire.names import Height, Token
+from zbc_apps.wire.primitives import Height, Token
 
 Wins = Mapping[Token, Sequence[tuple[OpenBet, int]]]
 """Each winning bet with its winnings, in ascending app id."""

@@ -11,7 +11,7 @@ from zbc_apps.ledger.records import Exposure
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.ledger.working import WorkingState
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.names import Height, Token
+from zbc_apps.wire.primitives import Height, Token
 
 _NO_PERIOD = Height(-1)
 

@@ -5,7 +5,7 @@ from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.loss_limit import reserve
 from zbc_apps.ledger.records import Debt, OpenBet
 from zbc_apps.protocol.events import Event, EventKind
-from zbc_apps.wire.names import Account, AppId, Height, Token
+from zbc_apps.wire.primitives import Account, AppId, Height, Token
 
 
 def deposit(context: Context, token: Token, amount: int) -> None:

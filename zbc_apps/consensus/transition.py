@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from zbc_apps.consensus import pool
 from zbc_apps.consensus.context import Context
 from zbc_apps.consensus.hook import draw_due_bets, pay_winners
-from zbc_apps.consensus.invariants import check_sums
 from zbc_apps.consensus.validator import FEE_TOKEN, HOSTS_OWN, Candidate, Fault, Inspection, judge
-from zbc_apps.errors import ErrorCode, InvalidBlock, Refused
+from zbc_apps.errors import AppsError, ErrorCode, InvalidBlock, Refused
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.ledger.records import OpenBet, SealedBlock
 from zbc_apps.ledger.store import Overlay
@@ -17,8 +16,9 @@ from zbc_apps.protocol.events import Event, EventKind, NoOp, pack_events
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire import vrf
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.names import Account, Hash, Token
+from zbc_apps.wire.primitives import MAX, ZBC, Account, Hash, Token
+
+_NOTHING = (0,) * (len(EventKind) + 1)
 
 SeedCheck = Callable[[Header, bytes], bool]
 """Given a header and the previous seed, it says whether the new seed is proved."""
@@ -132,3 +132,29 @@ def _seal(context: Context, block: SealedBlock, previous_root: bytes, proof: byt
     packed = pack_events(context.state.events)
     block = block._replace(root=next_root(previous_root, block.height, block.hash, packed))
     return context.state.finish(block, proof, packed, context.funds.bank_changes())
+
+
+def check_sums(context: Context) -> None:
+    """The events, which the root covers, must account for every unit that the pools and the balances moved.
+
+    A bug that mints or loses money stops here, before anything is written.
+    """
+    state, funds = context.state, context.funds
+    moved = funds.moved()
+    if not (state.events or state.pools or moved):  # an empty block, as most are
+        return
+
+    def expect(what: str, found: int, right: int) -> None:
+        if found != right:
+            cause = f"block {state.height} does not add up, and was not written: {what} is {found}, not {right}"
+            raise AppsError(f"{cause}. This is a bug, or a bank whose balance is below zero", height=state.height)
+
+    for token in map(Token, sorted({*state.event_sums, *state.pools, *(moved or ())})):
+        _, deposited, staked, _, _, won, paid = state.event_sums.get(token, _NOTHING)
+        pool, before = state.pools[token], state.pools.as_stored(token)
+        expect(f"the pool of token {token}", pool.balance, max(0, before.balance + deposited + staked - paid))
+        expect(f"what token {token} owes", pool.owed, max(0, before.owed + won - paid))
+        if moved is not None:
+            fees = context.fees if token == ZBC else 0
+            expect(f"the change in the balances of token {token}", moved.get(token, 0), paid - staked - fees)
+    expect("the largest overdraft", -min(0, funds.lowest_balance()), 0)

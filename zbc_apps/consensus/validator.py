@@ -17,10 +17,8 @@ from zbc_apps.protocol import refusals
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
-from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.names import Account, AppId, Hash, Token
+from zbc_apps.wire.primitives import MAX, ZBC, Account, AppId, Hash, Token
 from zbc_apps.wire.signatures import verify_signature
 from zbc_apps.wire.transaction import (
     CREATE_APP_PREFIX,

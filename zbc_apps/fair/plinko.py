@@ -16,7 +16,7 @@ from zbc_apps.fair.seeds import Form, Seed, committed_seed, encode_text, seed_st
 from zbc_apps.fair.verdict import Verdict
 from zbc_apps.games.game import hundredths
 from zbc_apps.games.plinko import RISKS, ROWS, pay_table
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 DEFAULT_SCHEME = "stake"
 HEADINGS = {

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from zbc_apps.games.catalogue import BUILT_IN_GAMES, game_named
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, game_named, misbehaviour
 from zbc_apps.games.draw import draw
-from zbc_apps.games.fingerprint import misbehaviour
 from zbc_apps.games.game import Wager
 
 MOST_PLAYS = 100

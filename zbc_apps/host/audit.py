@@ -21,8 +21,7 @@ from zbc_apps.ledger.working import WorkingState
 from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.events import Event, EventKind, NoOp, pack_events
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.names import Height
+from zbc_apps.wire.primitives import ZBC, Height
 from zbc_apps.wire.text import DAY
 
 

@@ -18,7 +18,7 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.tables import Table, key_integer
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.primitives import ZBC
 from zbc_apps.wire.text import DAY
 
 _FLOWS = {EventKind.DEPOSIT: "deposits", EventKind.STAKE: "stakes", EventKind.PAID: "payouts", EventKind.DRAWN: "won"}

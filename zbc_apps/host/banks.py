@@ -10,7 +10,7 @@ from zbc_apps.ledger.database import WriteBatch
 from zbc_apps.ledger.records import BalanceChanges, BankKind, BankLink, StoredStep
 from zbc_apps.ledger.state import State
 from zbc_apps.protocol.blocks import check_bytes
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 Position = tuple[int, bytes]
 """The height and hash of the last block that a bank's balances include."""

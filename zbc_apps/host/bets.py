@@ -8,7 +8,7 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.primitives import MAX, check_integer
 from zbc_apps.wire.text import format_time
 
 ArgumentKind = Literal["integer", "number", "flag", "text", "word", "hash", "id", "address", "first-day", "last-day"]

@@ -16,7 +16,7 @@ from zbc_apps.ledger.state import State
 from zbc_apps.ledger.store import Overlay
 from zbc_apps.ledger.tables import key_integer
 from zbc_apps.protocol.events import Event, EventKind
-from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.primitives import ZBC
 from zbc_apps.wire.text import DAY, format_day, parse_day
 
 _LONGEST = {"day": 0, "month": 30 * DAY}

@@ -20,7 +20,7 @@ from zbc_apps.ledger.records import BalanceChanges
 from zbc_apps.ledger.working import BlockEffect
 from zbc_apps.protocol.blocks import Block, Deposit, Header, check_bytes
 from zbc_apps.protocol.events import Event
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 _Phase = Literal["open", "ended", "committed", "dropped"]
 

@@ -21,7 +21,7 @@ from zbc_apps.ledger.tables import key_integer
 from zbc_apps.protocol.blocks import Block, Deposit, Header
 from zbc_apps.protocol.events import Event, EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.integers import MAX, MIN
+from zbc_apps.wire.primitives import MAX, MIN
 from zbc_apps.wire.transaction import parse_head, transaction_id
 
 BALANCE_SIGNS = {EventKind.DEPOSIT: 1, EventKind.STAKE: 1, EventKind.PAID: -1}

@@ -18,9 +18,8 @@ from zbc_apps.ledger.change import Change
 from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.limits import BLOCK_ITEMS, RECORD_BYTES, check_bet_size
-from zbc_apps.wire.names import Account, Token
+from zbc_apps.wire.primitives import Account, Token, check_integer
 
 Result = TypeVar("Result")
 

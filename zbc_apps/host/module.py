@@ -26,8 +26,8 @@ from zbc_apps.ledger.snapshot import SnapshotInfo
 from zbc_apps.ledger.working import BlockEffect
 from zbc_apps.protocol.blocks import Header
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.limits import choose
+from zbc_apps.wire.primitives import check_integer
 
 
 class Module(Head):

@@ -20,8 +20,7 @@ from zbc_apps.ledger.tables import Table, key_integer
 from zbc_apps.protocol.events import Draws
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import check_integer
-from zbc_apps.wire.names import Hash
+from zbc_apps.wire.primitives import Hash, check_integer
 from zbc_apps.wire.transaction import LONGEST_EXPIRY, Head, parse_head
 
 BLOCKS_PER_COMMIT = 4

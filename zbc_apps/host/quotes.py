@@ -25,9 +25,8 @@ from zbc_apps.protocol.envelopes import ENVELOPES, Envelope
 from zbc_apps.protocol.events import EventKind, NoOp
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.words import parse_ticket
-from zbc_apps.wire.amounts import format_amount
-from zbc_apps.wire.integers import check_integer
-from zbc_apps.wire.names import Account, AppId, Height, Token
+from zbc_apps.wire.primitives import Account, AppId, Height, Token, check_integer
+from zbc_apps.wire.text import format_amount
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,8 +21,7 @@ from zbc_apps.protocol.events import Event
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.primitives import MAX, ZBC, check_integer
 
 if TYPE_CHECKING:  # these load on first use, so that a receipt comes sooner
     from zbc_apps.host.quotes import PoolStatus, Quote

@@ -22,8 +22,7 @@ from zbc_apps.ledger import schema
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.protocol.refusals import NOOP_REASONS, malformed
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import format_amount
-from zbc_apps.wire.text import format_time, format_wait
+from zbc_apps.wire.text import format_amount, format_time, format_wait
 from zbc_apps.wire.transaction import parse_head
 
 RECEIPT_VERSION = 1

@@ -15,7 +15,7 @@ from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire import vrf
 from zbc_apps.wire.accounts import format_address, parse_address
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 from zbc_apps.wire.signatures import verify_signature
 from zbc_apps.wire.transaction import parse_transaction, signing_digest, transaction_id
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NoReturn
 
+from zbc_apps.games.catalogue import fingerprint
 from zbc_apps.games.draw import WORDS, splitmix64
-from zbc_apps.games.fingerprint import fingerprint
 from zbc_apps.games.game import Game, MultiplierWager, PeriodicWager, Wager
 
 _EDGE_WORDS = (*range(8), 2**32, 2**53 + 1, 2**63 - 1, 2**63, WORDS - 2, WORDS - 1)
@@ -132,8 +132,8 @@ def _receipts(wager: Wager, words: Sequence[int]) -> None:
 def _fingerprint_elsewhere(name: str) -> str:
     """Another hash seed there shows up any reliance on `hash` or on the order of a set."""
     program = (
-        "import sys; from zbc_apps.games import catalogue, fingerprint; "
-        "print(fingerprint.fingerprint(catalogue.game_named(sys.argv[1])))"
+        "import sys; from zbc_apps.games import catalogue; "
+        "print(catalogue.fingerprint(catalogue.game_named(sys.argv[1])))"
     )
     environment = os.environ | {"PYTHONHASHSEED": "random", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-P", "-c", program, name], env=environment, capture_output=True, text=True)

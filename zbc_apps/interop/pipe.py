@@ -11,7 +11,7 @@ from zbc_apps.errors import InputError, LimitExceeded, error_json
 from zbc_apps.host.location import Location
 from zbc_apps.interop.session import Session
 from zbc_apps.wire import limits
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 
 class Pipe:

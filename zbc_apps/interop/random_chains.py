@@ -13,9 +13,8 @@ from zbc_apps.protocol.envelopes import ENVELOPES
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules, Upgrade
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.amounts import ZBC
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX, ZBC
 from zbc_apps.wire.signatures import Signer
 from zbc_apps.wire.transaction import CREATE_APP, CreateApp, Head, Tail
 

@@ -24,8 +24,8 @@ from zbc_apps.host.mempool import Admitted, CheckState, LeftOut
 from zbc_apps.host.module import Module
 from zbc_apps.ledger.records import BalanceChanges
 from zbc_apps.protocol.blocks import Block
-from zbc_apps.wire.integers import check_integer
 from zbc_apps.wire.limits import LIFTED
+from zbc_apps.wire.primitives import check_integer
 
 PROTOCOL_VERSION = 1
 _KEYS_OF_EVERY_REQUEST = ("op", "id", "sequence")

@@ -25,7 +25,7 @@ from zbc_apps.interop.session import Session
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import find_game
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
+from zbc_apps.wire.primitives import MAX
 
 SCHEMA_VERSION = 1
 MOST_HANGS = 3

@@ -10,7 +10,7 @@ from zbc_apps.games.tickets import Ticket, read_ticket
 from zbc_apps.protocol.blocks import Header
 from zbc_apps.protocol.events import Event, EventKind
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.names import Account, AppId, Hash, Height, Token
+from zbc_apps.wire.primitives import Account, AppId, Hash, Height, Token
 
 BalanceChanges = Mapping[tuple[bytes, int], int]
 """Signed amounts to add, by account and token."""

@@ -19,8 +19,7 @@ from zbc_apps.ledger.tables import packer, unpack
 from zbc_apps.ledger.working import BlockEffect
 from zbc_apps.protocol.events import EventKind, sum_events
 from zbc_apps.protocol.genesis import Genesis
-from zbc_apps.wire.amounts import ZBC
-from zbc_apps.wire.names import Account, AppId, Token
+from zbc_apps.wire.primitives import ZBC, Account, AppId, Token
 from zbc_apps.wire.text import DAY
 from zbc_apps.wire.transaction import parse_create_app, parse_head
 

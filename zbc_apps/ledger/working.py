@@ -24,8 +24,7 @@ from zbc_apps.ledger.store import View
 from zbc_apps.ledger.tables import KeyPart, Table, Value, key_integer, pack, packer, unpack
 from zbc_apps.protocol.events import Event, sum_events
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX
-from zbc_apps.wire.names import Account, AppId, Height, Token
+from zbc_apps.wire.primitives import MAX, Account, AppId, Height, Token
 
 Key = TypeVar("Key", bound=int | tuple[KeyPart, ...])
 _MOST_LOWEST = 8192

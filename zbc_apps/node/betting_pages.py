@@ -17,7 +17,8 @@ from zbc_apps.node.inputs import Form, TheDevnet, TheNode, could_be_a_key, read_
 from zbc_apps.node.pages import period_end
 from zbc_apps.node.rendering import redirect, render
 from zbc_apps.node.view import Node
-from zbc_apps.wire.amounts import ZBC, format_amount, parse_amount
+from zbc_apps.wire.primitives import ZBC
+from zbc_apps.wire.text import format_amount, parse_amount
 
 _MOST_ROWS = 100
 _MOST_POOLS_OFFERED = 20

@@ -12,9 +12,10 @@ from zbc_apps.node.mempool import Mempool
 from zbc_apps.node.transfers import sign_transfer
 from zbc_apps.node.view import FullNode
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.signatures import Signer
+from zbc_apps.wire.text import format_amount
 
 FAUCET_AMOUNT = 1000 * COIN
 

@@ -16,8 +16,8 @@ from zbc_apps.node.bank import LedgerBank, MinedTransfer
 from zbc_apps.node.devnet import TEST_ACCOUNTS, Devnet
 from zbc_apps.node.host import Host
 from zbc_apps.node.transfers import read_transfer
-from zbc_apps.wire.amounts import COIN, ZBC
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN, ZBC
 from zbc_apps.wire.transaction import parse_head
 
 _LOSS_LIMIT = 2000

@@ -19,8 +19,8 @@ from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, AccountType
-from zbc_apps.wire.amounts import COIN, ZBC
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN, ZBC
 from zbc_apps.wire.signatures import Signer, scheme_of
 from zbc_apps.wire.transaction import CREATE_APP, CreateApp, Head, Tail, transaction_id
 

@@ -24,7 +24,7 @@ from zbc_apps.node.inputs import Body, TheDevnet, TheFullNode, TheNode
 from zbc_apps.node.mempool import Dropped, Waiting
 from zbc_apps.node.view import FullNode, Mined, Node
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import ZBC
+from zbc_apps.wire.primitives import ZBC
 from zbc_apps.wire.transaction import parse_head
 
 _POOL_GAUGES = ("balance", "owed", "debts", "open_bets", "open_stakes", "max_payout", "budget", "oldest_debt")

@@ -29,8 +29,9 @@ from zbc_apps.node.transfers import Transfer, read_transfer
 from zbc_apps.node.view import FullNode, Node
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import ZBC, format_amount
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import ZBC
+from zbc_apps.wire.text import format_amount
 from zbc_apps.wire.transaction import parse_head
 
 _FILTERS = ("status", "game", "token", "account", "producer")

@@ -33,7 +33,7 @@ from zbc_apps.host.bets import Bet, BetFilter, Status, argument
 from zbc_apps.host.reader import Reader
 from zbc_apps.node.inputs import PAYLOAD_BODY, Body, TheNode, api_router
 from zbc_apps.node.view import Node, client_has_left
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 LARGEST_PAGE = 200
 MOST_BETS_SCANNED = 5000

@@ -16,8 +16,8 @@ from zbc_apps.node.devnet import Devnet
 from zbc_apps.node.view import FullNode
 from zbc_apps.protocol.words import parse_ticket
 from zbc_apps.wire.accounts import format_address
-from zbc_apps.wire.amounts import ZBC, format_amount, format_token
-from zbc_apps.wire.text import format_time, format_wait
+from zbc_apps.wire.primitives import ZBC
+from zbc_apps.wire.text import format_amount, format_time, format_token, format_wait
 
 WHEEL = (
     *(0, 32, 15, 19, 4, 21, 2, 25, 17, 34, 6, 27, 13, 36, 11, 30, 8, 23, 10),

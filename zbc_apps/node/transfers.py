@@ -9,7 +9,7 @@ from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.protocol import refusals
 from zbc_apps.protocol.parameters import Rules
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT, check_account
-from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.primitives import MAX, check_integer
 from zbc_apps.wire.signatures import Signer
 from zbc_apps.wire.transaction import Head, MalformedTransaction, Tail, parse_transaction
 

@@ -27,9 +27,10 @@ from zbc_apps.errors import (
 from zbc_apps.host.bets import Status
 from zbc_apps.protocol.genesis import Genesis
 from zbc_apps.protocol.parameters import Rules
-from zbc_apps.wire.amounts import COIN, format_amount
 from zbc_apps.wire.hashes import sha3
+from zbc_apps.wire.primitives import COIN
 from zbc_apps.wire.signatures import Signer
+from zbc_apps.wire.text import format_amount
 from zbc_apps.wire.transaction import CREATE_APP, parse_head, transaction_id
 
 if TYPE_CHECKING:  # signing for a file or a ledger does not wait for httpx to load

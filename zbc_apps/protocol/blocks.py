@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from zbc_apps.errors import InputError
 from zbc_apps.wire.accounts import check_account
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 
 def check_bytes(name: str, value: object, *sizes: int) -> None:

@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 from zbc_apps.errors import InputError
-from zbc_apps.games.fingerprint import require_game
+from zbc_apps.games.catalogue import require_game
 from zbc_apps.protocol.blocks import check_bytes
 from zbc_apps.protocol.parameters import FrozenDict, Rules, Upgrade
 from zbc_apps.wire.accounts import check_account
 from zbc_apps.wire.hashes import sha3
-from zbc_apps.wire.integers import MAX, check_integer
+from zbc_apps.wire.primitives import MAX, check_integer
 
 HIGHEST_START = 2**62
 """Leaves room for every later height to fit in 64 bits."""

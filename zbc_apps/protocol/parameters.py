@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, EXTRA_GAMES, ZOOBC_GAMES
 from zbc_apps.protocol.envelopes import ENVELOPES
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

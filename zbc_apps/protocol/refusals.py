@@ -6,8 +6,7 @@ from zbc_apps.errors import ErrorCode, Refused
 from zbc_apps.games.catalogue import game_named
 from zbc_apps.protocol.events import NoOp
 from zbc_apps.wire.accounts import EMPTY_ACCOUNT
-from zbc_apps.wire.amounts import format_amount, format_token
-from zbc_apps.wire.text import format_time
+from zbc_apps.wire.text import format_amount, format_time, format_token
 from zbc_apps.wire.transaction import parse_create_app, parse_transaction
 
 NOOP_REASONS = {

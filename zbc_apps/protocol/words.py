@@ -8,7 +8,7 @@ from zbc_apps.errors import InputError, quoted
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, all_games
 from zbc_apps.games.game import Game, Wager
 from zbc_apps.games.tickets import MOST_PLAYS, Ticket, new_ticket
-from zbc_apps.wire.integers import check_integer
+from zbc_apps.wire.primitives import check_integer
 
 
 def parse_ticket(words: str, plays: int = 1) -> Ticket:

@@ -6,8 +6,7 @@ from tests.commands import PROJECT, finish, read_lines, write_lines
 from tests.kit import Chain, app, app_id, bet, genesis, signed
 from tests.node_tables import import_options, write_tables
 from zbc_apps import InputError, PluginGame, Rules, Upgrade
-from zbc_apps.games.catalogue import BUILT_IN_GAMES
-from zbc_apps.games.fingerprint import fingerprint
+from zbc_apps.games.catalogue import BUILT_IN_GAMES, fingerprint
 from zbc_apps.wire.transaction import CreateApp
 
 MADE_UP = """
