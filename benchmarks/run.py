@@ -23,38 +23,46 @@ _PAIRS = 5
 DEBTS = 100_000
 
 
-def _replay_rows(
+def _replay_row(
     work: str, items: int, chain: Path, flags: list[str], baseline: Callable[[], float], target: str
 ) -> None:
-    """Its rate against the baseline's, and its time against the last release's."""
-    runs, of_release = [], []
-    for turn in range(_PAIRS):
-        for is_ours in (turn % 2 == 0, turn % 2 == 1):
-            if is_ours:
-                runs.append(beside(baseline, lambda: replay(chain, *flags).seconds))
-            else:
-                of_release.append(replay(chain, *flags, environment=released()).seconds)
+    runs = [beside(baseline, lambda: replay(chain, *flags).seconds) for _ in range(_PAIRS)]
     taken, rate = map(median, zip(*runs, strict=True))
     ratios = sorted(items / taken / rate for taken, rate in runs)
     detail = f"{items / taken:,.0f}/s against {rate:,.0f}/s; {ratios[0]:.2f} to {ratios[-1]:.2f}"
     report(work, median(ratios), target, detail)
-    ratios = sorted(ours / theirs for (ours, _), theirs in zip(runs, of_release, strict=True))
-    report(f"  its time against {RELEASE}'s", median(ratios), "<= 1", f"{ratios[0]:.2f} to {ratios[-1]:.2f}")
 
 
 def bench_replay() -> None:
     bets, plain, banked = 200 * BETS_PER_BLOCK, chain_file(200), chain_file(200, bank=True)
-    _replay_rows("verified replay against two threads verifying", bets, plain, [], lambda: signature_rate(2), ">= 0.7")
-    _replay_rows("replay --trust, in V", bets, plain, ["--trust"], signature_rate, ">= 2.2")
-    _replay_rows("replay --trust with the built-in bank, in V", bets, banked, ["--trust"], signature_rate, ">= 1.8")
+    _replay_row("verified replay against two threads verifying", bets, plain, [], lambda: signature_rate(2), ">= 0.7")
+    _replay_row("replay --trust, in V", bets, plain, ["--trust"], signature_rate, ">= 2.2")
+    _replay_row("replay --trust with the built-in bank, in V", bets, banked, ["--trust"], signature_rate, ">= 1.8")
     pairs = [[replay(each, "--trust").seconds for each in (chain_file(200, plays=100), plain)] for _ in range(3)]
     report("100-play bets against single, --trust", median(many / single for many, single in pairs), "<= 2.5", "")
 
 
 def bench_empty() -> None:
-    _replay_rows(
+    _replay_row(
         "empty blocks against plain VRF verification", 20_000, chain_file(20_000, bets=0), [], proof_rate, ">= 2.3"
     )
+
+
+def bench_release() -> None:
+    """The two are close, so it takes many short pairs. They take turns at going first."""
+    works = {
+        "verified replay": (chain_file(100),),
+        "replay --trust": (chain_file(100), "--trust"),
+        "replay --trust with the bank": (chain_file(100, bank=True), "--trust"),
+        "empty blocks": (chain_file(6000, bets=0),),
+    }
+    for work, arguments in works.items():
+        ratios = []
+        for turn in range(3 * _PAIRS):
+            order = (True, False) if turn % 2 else (False, True)
+            taken = {is_ours: replay(*arguments, environment=None if is_ours else released()) for is_ours in order}
+            ratios.append(taken[True].seconds / taken[False].seconds)
+        report(f"{work}, time against {RELEASE}'s", median(ratios), "<= 1", f"{min(ratios):.2f} to {max(ratios):.2f}")
 
 
 def bench_live() -> None:
@@ -164,6 +172,7 @@ SECTIONS = {
     "words": bench_words,
     "replay": bench_replay,
     "empty": bench_empty,
+    "release": bench_release,
     "live": bench_live,
     "switch": bench_switch,
     "debts": bench_debts,

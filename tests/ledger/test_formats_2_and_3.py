@@ -1,6 +1,6 @@
-"""What users stored with format 2 must open, whole, in every later release. Never regenerate these fixtures.
+"""What users stored with these formats must open, whole, in every later release. Never regenerate these fixtures.
 
-The chain has a loss limit, debts, and bets that are deferred for longer than the pruned ledger's history.
+Each chain has a loss limit, debts, and bets that are deferred for longer than the pruned ledger's history.
 """
 
 import json
@@ -12,46 +12,51 @@ import pytest
 from tests.banks import NumberedBank, refusal
 from tests.commands import PROJECT, dump, unpack
 from tests.kit import ALICE, POOL, Chain, bet
+from tests.node.devnet import paused
 from zbc_apps import Module, StorageError, read_blocks
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 
-FIXTURES = PROJECT / "tests" / "fixtures" / "format-2"
-CHAIN = FIXTURES / "chain.jsonl.gz"
+SECOND, THIRD = (PROJECT / "tests" / "fixtures" / f"format-{number}" for number in (2, 3))
+
+
+@pytest.fixture(params=[SECOND, THIRD], ids=["format 2", "format 3"])
+def fixtures(request):
+    return request.param
 
 
 @pytest.fixture
-def expected():
-    return json.loads((FIXTURES / "expected.json").read_text())
+def expected(fixtures):
+    return json.loads((fixtures / "expected.json").read_text())
 
 
-def stored(name, directory):
-    return unpack(FIXTURES / f"{name}.tar.gz", directory)
+def stored(name, directory, fixtures=SECOND):
+    return unpack(fixtures / f"{name}.tar.gz", directory)
 
 
-def check_whole(ask, directory, expected):
+def check_whole(ask, directory, fixtures, expected):
     assert ask("audit", "--db", directory)["root"] == expected["root"]
     assert ask("snapshot", "digest", "--state-only", "--db", directory)["digest"] == expected["state_digest"]
-    receipt = json.loads((FIXTURES / "receipt.json").read_text())
+    receipt = json.loads((fixtures / "receipt.json").read_text())
     assert ask("bet", receipt["app_id"], "--db", directory)["draw"] == receipt["draw"]
-    ask("verify", FIXTURES / "receipt.json", "--db", directory)
+    ask("verify", fixtures / "receipt.json", "--db", directory)
 
 
 @pytest.mark.parametrize("name", ["archive", "pruned"])
-def test_a_ledger_opens_and_carries_on(ask, tmp_path, expected, name):
-    check_whole(ask, stored(name, tmp_path), expected)
+def test_a_ledger_opens_and_carries_on(ask, tmp_path, fixtures, expected, name):
+    check_whole(ask, stored(name, tmp_path, fixtures), fixtures, expected)
     ask("rollback", expected["height"] - 3, "--db", tmp_path)
-    assert ask("replay", CHAIN, "--db", tmp_path)["root"] == expected["final_root"]
+    assert ask("replay", fixtures / "chain.jsonl.gz", "--db", tmp_path)["root"] == expected["final_root"]
 
 
 @pytest.mark.parametrize("kind", ["full", "state"])
-def test_a_snapshot_imports_and_carries_on(ask, tmp_path, expected, kind):
-    ask("snapshot", "import", FIXTURES / f"{kind}.bin", "--db", tmp_path, "--digest", expected[f"{kind}_digest"])
-    check_whole(ask, tmp_path, expected)
-    assert ask("replay", CHAIN, "--db", tmp_path)["root"] == expected["final_root"]
+def test_a_snapshot_imports_and_carries_on(ask, tmp_path, fixtures, expected, kind):
+    ask("snapshot", "import", fixtures / f"{kind}.bin", "--db", tmp_path, "--digest", expected[f"{kind}_digest"])
+    check_whole(ask, tmp_path, fixtures, expected)
+    assert ask("replay", fixtures / "chain.jsonl.gz", "--db", tmp_path)["root"] == expected["final_root"]
 
 
-def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, expected):
+def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, fixtures, expected):
     balances = Counter()
     bank = SimpleNamespace(sequence=0, balance=lambda *holding: 10**15 + balances[holding])
 
@@ -60,20 +65,35 @@ def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, expected):
         bank.sequence = step.sequence
 
     bank.apply_step = apply_step
-    with Module(stored("hosted", tmp_path), bank=bank) as module:
+    with Module(stored("hosted", tmp_path, fixtures), bank=bank) as module:
         module.catch_up()
         assert (bank.sequence, sum(balances.values())) == (expected["sequence"], expected["net_balance_change"])
-        for block in list(read_blocks(CHAIN))[expected["height"] :]:
+        for block in list(read_blocks(fixtures / "chain.jsonl.gz"))[expected["height"] :]:
             module.apply_block(block)
         assert module.tip.root.hex() == expected["final_root"]
 
 
-def test_the_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):
+def test_format_2s_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):
     names = "archive", "pruned", "hosted"
     letters = {key[:1] for name in names for key in dump(stored(name, tmp_path_factory.mktemp(name)))}
     assert letters >= {each.letter for each in (schema.EXPOSURES, schema.STEPS, schema.HORIZON)}
     assert b"B" in letters  # the link to a bank, which format 3 replaces
     assert letters >= {each.letter for each in (schema.KEPT, schema.KEPT_PROOFS, schema.REPEATABLE, schema.DEBTS)}
+
+
+def test_format_3s_fixtures_hold_a_record_of_each_new_kind(tmp_path_factory):
+    ledgers = [dump(stored(name, tmp_path_factory.mktemp(name), THIRD)) for name in ("pruned", "hosted")]
+    records = [record for ledger in ledgers for record in ledger.items()]
+    records += [old for key, undo in records if key[:1] == b"U" for old in schema.UNDO.decode(undo).old_values]
+    assert {key[:1] for key, _ in records} >= {bytes([letter]) for letter in b"JMOZVDYE"}
+
+
+def test_a_devnet_of_format_3_carries_on_with_its_balances_and_its_mempool(tmp_path):
+    expected = json.loads((THIRD / "expected.json").read_text())["devnet"]
+    with paused(stored("devnet", tmp_path, THIRD)) as node:
+        assert node.get("blocks/latest")["root"] == expected["root"]
+        assert {each: node.get(f"accounts/{each}")["balance"] for each in expected["balances"]} == expected["balances"]
+        assert node.get(f"transactions/{expected['waiting']}/status")["status"] == "mempool"
 
 
 @pytest.mark.parametrize("state", ["as stored", "in format 1", "after a power cut lost a confirmation"])
