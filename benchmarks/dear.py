@@ -27,7 +27,7 @@ Work = Callable[[], float]
 """Gives the seconds that it took, and leaves the ledger as it found it."""
 Open = Callable[..., Module]
 
-_PAIRS = 3
+_PAIRS = 5
 
 
 def _bets(module: Module, count: int, words: str = "crash 1.01", stake: int = COIN, token: int = ZBC) -> list[bytes]:
@@ -149,7 +149,7 @@ def bench_deferrals() -> None:
         command = [sys.executable, Path(__file__).with_name("deferring.py"), fresh(LEDGER)]
         return json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
 
-    pairs = [(run(None), run(released())) for _ in range(_PAIRS)]
+    pairs = [(run(None), run(released())) for _ in range(3)]
     for index, (what, target, unit) in enumerate((("time", "<= 0.5", "s"), ("undo data", "<= 0.1", "bytes"))):
         ours, theirs = (median(each[index] for each in side) for side in zip(*pairs, strict=True))
         ratio = median(new[index] / old[index] for new, old in pairs)

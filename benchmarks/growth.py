@@ -75,15 +75,21 @@ def _bench_deferrals() -> None:
 
 def _bench_backlog() -> None:
     """Nearly every bet wins a little more than the net envelope can pay, so debts are made and paid off all along."""
-    taken = []
-    with Module(fresh(LEDGER), workloads.genesis(Rules(envelope="net", envelope_window=1))) as module:
-        for height in range(1, 6001):
-            block = unproved_block(module.tip, _bets(10 if height > 1 else 2000, height, "crash 1.01"))
-            taken.append(seconds(lambda block=block: module.apply_block(block, trust=True)))
-        debts = module.read().pool().debts
-    early, late = median(taken[100:600]), median(taken[-500:])
+
+    def add(module: Module) -> float:
+        height = module.tip.height + 1
+        block = unproved_block(module.tip, _bets(10 if height > 1 else 2000, height, "crash 1.01"))
+        return seconds(lambda: module.apply_block(block, trust=True))
+
+    genesis = workloads.genesis(Rules(envelope="net", envelope_window=1))
+    with Module(fresh(LEDGER), genesis) as old, Module(fresh(DIRECTORY / "young"), genesis) as young:
+        for module in [old] * 6000 + [young] * 100:
+            add(module)
+        pairs = [(add(old), add(young)) for _ in range(500)]
+        debts = old.read().pool().debts
+    late, early = map(median, zip(*pairs, strict=True))
     detail = f"{late * 1000:.2f} ms against {early * 1000:.2f} ms, with {debts:,} debts"
-    report("block 6,000 of a backlog against block 100", late / early, "<= 1.25", detail)
+    report("block 6,000 of a backlog against block 100", median(a / b for a, b in pairs), "<= 1.25", detail)
 
 
 def _bench_history() -> None:

@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from benchmarks import workloads
 from benchmarks.common import LEDGER, ZBC_APPS, disk_bytes, fresh, replay, report
@@ -42,21 +42,25 @@ def bench_pruning() -> None:
 
 
 def _bench_pruned_size() -> None:
-    """One block in a hundred has a bet. The size is taken as the node runs, with no compaction asked for."""
-    peaks = []
+    """One block in a hundred has a bet. The size is taken as the node runs, with no compaction asked for.
+
+    It rises and falls with LevelDB's log, and a peak would depend on catching a flush, so the means are compared.
+    """
+    stages: list[list[int]] = [[], [], [], []]
     with Module(fresh(LEDGER), workloads.genesis(), keep=_KEEP) as module:
         for height in range(1, 4 * _STAGE + 1):
             module.apply_block(
                 unproved_block(module.tip, workloads.signed_bets(height, 1) if height % 100 == 0 else []), trust=True
             )
-            peaks += [0] * (height % _STAGE == 1)
             if height % 200 == 0:
-                peaks[-1] = max(peaks[-1], disk_bytes(LEDGER))
+                stages[(height - 1) // _STAGE].append(disk_bytes(LEDGER))
         module.prune(_KEEP)
+    means = list(map(mean, stages))
     detail = (
-        f"peaks of {', '.join(f'{each / 1e6:.0f}' for each in peaks)} MB; {disk_bytes(LEDGER) / 1e6:.1f} MB compacted"
+        f"means of {', '.join(f'{each / 1e6:.0f}' for each in means)} MB; at most {max(map(max, stages)) / 1e6:.0f}"
     )
-    report("pruned size, block 200,000 against 100,000", peaks[3] / peaks[1], "<= 1.1", detail)
+    detail += f"; {disk_bytes(LEDGER) / 1e6:.1f} compacted"
+    report("pruned size, block 200,000 against 100,000", means[3] / means[1], "<= 1.1", detail)
 
 
 def _bench_bytes_per_bet() -> None:

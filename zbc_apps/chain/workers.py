@@ -11,7 +11,6 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Generic, TypeVar, cast
@@ -32,6 +31,8 @@ class Workers(Generic[Task, Result]):
         self._waiting: deque[tuple[Task, Connection | None]] = deque()
         context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
         if count and context.get_start_method() == "spawn":
+            from multiprocessing import resource_tracker
+
             resource_tracker.ensure_running()  # or its start would unblock the signal before the first worker's
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # the workers inherit it
         try:

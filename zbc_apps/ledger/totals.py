@@ -37,7 +37,7 @@ class Totals:
     def __init__(self, genesis: Genesis) -> None:
         self._genesis = genesis
         self._days = defaultdict[tuple[int, int], list[int]](_blank)
-        self._accounts = defaultdict[tuple[bytes, int], list[int]](_blank)
+        self._accounts = defaultdict[int, dict[bytes, list[int]]](lambda: defaultdict(_blank))
         self._tickets = defaultdict[tuple[int, str, bytes], list[int]](_blank)
 
     def add_effect(self, effect: BlockEffect) -> None:
@@ -68,7 +68,7 @@ class Totals:
             self._add_fees((head.sender, head.fee) for head, _ in map(parse_head, transactions_at(height)))
 
     def negate(self) -> None:
-        for sums in (*self._days.values(), *self._accounts.values(), *self._tickets.values()):
+        for _, sums in self._by_key():
             sums[:] = [-each for each in sums]
 
     def added_to(self, view: View | None) -> dict[bytes, bytes | None]:
@@ -81,9 +81,11 @@ class Totals:
         return records
 
     def _by_key(self) -> Iterator[tuple[bytes, list[int]]]:
-        for table, by_parts in ((schema.DAYS, self._days), (schema.ACCOUNT_TOTALS, self._accounts)):
-            for parts, sums in by_parts.items():
-                yield table.key(*parts), sums
+        for parts, sums in self._days.items():
+            yield schema.DAYS.key(*parts), sums
+        for token, accounts in self._accounts.items():
+            for account, sums in accounts.items():
+                yield schema.ACCOUNT_TOTALS.key(account, token), sums
         for (token, game, params), sums in self._tickets.items():
             yield schema.TICKET_TOTALS.key(token, game.encode() + b"\0" + params), sums
 
@@ -97,7 +99,7 @@ class Totals:
         accounts, tickets = self._accounts, self._tickets
         for bet, won in drawn:
             stake, params = bet.stake, bet.params
-            by_account, by_ticket = accounts[bet.account, bet.token], tickets[bet.token, bet.game, params]
+            by_account, by_ticket = accounts[bet.token][bet.account], tickets[bet.token, bet.game, params]
             by_account[0] += 1
             by_account[1] += stake
             by_ticket[0] += 1
@@ -109,5 +111,6 @@ class Totals:
                 by_ticket[3] += stake % params[-1]
 
     def _add_fees(self, fees: Iterable[tuple[bytes, int]]) -> None:
+        accounts = self._accounts[ZBC]
         for account, fee in fees:
-            self._accounts[account, ZBC][3] += fee
+            accounts[account][3] += fee

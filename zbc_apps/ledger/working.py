@@ -193,8 +193,9 @@ class Sightings:
         self._changed[key] = pack([*(unpack(earlier) if earlier else ()), (height, position, placed)])
 
     def collect(self, changes: ChangeSet) -> None:
-        changes.new_values.update(self._changed)
-        changes.old_values.update(zip(self._changed, map(self._stored.get, self._changed), strict=True))
+        if self._changed:
+            changes.new_values.update(self._changed)
+            changes.old_values.update(zip(self._changed, map(self._stored.get, self._changed), strict=True))
 
 
 class WorkingState:
@@ -320,7 +321,7 @@ class WorkingState:
             changes,
             bank_changes,
             dict(self.pools),
-            self._lowest_debts(),
+            self._lowest_debts() if self.debts else self._lowest,
             self.due.finish(self.height, changes) if self.events else {},
             self.fees,
             self.drawn,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 import msgpack
@@ -24,6 +25,7 @@ TABLE_CELLS = 10_000_000
 TABLE_LINE = 128 * 1024
 
 _ARRAYS = {*range(0x90, 0xA0), 0xDC, 0xDD}
+_NESTED = frozenset([dict, list])
 MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
 """The bytes that a map can start with."""
 
@@ -79,8 +81,8 @@ def count_nested(record: object) -> int:
     values, level = 0, [record] if isinstance(record, dict | list) else []
     for _ in range(NESTING):
         values += sum(map(len, level))
-        inner = (each for outer in level for each in (outer.values() if type(outer) is dict else outer))
-        if not (level := [each for each in inner if type(each) in (dict, list)]):
+        inner = chain.from_iterable([outer.values() if type(outer) is dict else outer for outer in level])
+        if not (level := [each for each in inner if type(each) in _NESTED]):
             return values
     raise too_deep()
 
