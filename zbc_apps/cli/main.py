@@ -89,7 +89,7 @@ def commands(log_level: str | None) -> None:
 def main() -> None:
     _replace_closed_streams()
     # Commands make few cycles. Looking for them as modules load, in a replay and at exit takes a tenth of the time.
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
