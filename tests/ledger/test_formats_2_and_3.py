@@ -13,7 +13,7 @@ from tests.banks import NumberedBank, refusal
 from tests.commands import PROJECT, dump, unpack
 from tests.kit import ALICE, POOL, Chain, bet
 from tests.node.devnet import paused
-from zbc_apps import Module, StorageError, read_blocks
+from zbc_apps import Module, StorageError, read_blocks, read_genesis
 from zbc_apps.ledger import schema
 from zbc_apps.ledger.binding import plyvel
 
@@ -54,6 +54,14 @@ def test_a_snapshot_imports_and_carries_on(ask, tmp_path, fixtures, expected, ki
     ask("snapshot", "import", fixtures / f"{kind}.bin", "--db", tmp_path, "--digest", expected[f"{kind}_digest"])
     check_whole(ask, tmp_path, fixtures, expected)
     assert ask("replay", fixtures / "chain.jsonl.gz", "--db", tmp_path)["root"] == expected["final_root"]
+
+
+def test_a_new_ledger_has_the_stored_digests_at_that_height(ask, tmp_path, fixtures, expected):
+    with Module(tmp_path, read_genesis(chain := fixtures / "chain.jsonl.gz")) as module:
+        for block in list(read_blocks(chain))[: expected["height"]]:
+            module.apply_block(block)
+    for kind, flags in (("full", []), ("state", ["--state-only"])):
+        assert ask("snapshot", "digest", *flags, "--db", tmp_path)["digest"] == expected[f"{kind}_digest"]
 
 
 def test_a_hosts_bank_catches_up_from_the_stored_steps(tmp_path, fixtures, expected):
