@@ -7,7 +7,7 @@ import signal
 import stat
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
 from itertools import islice
@@ -160,24 +160,33 @@ def _create(partial: Path, target: Path, kind: Output) -> BinaryIO:
 
 
 @contextmanager
-def _partial_beside(target: Path) -> Iterator[Path]:
-    """A name that is removed at the end, even if that comes by a signal that would not unwind the stack."""
-    partial = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.partial")
+def on_fatal_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Handle those that would end the process without unwinding the stack, unless something else already does."""
     may_handle = threading.current_thread() is threading.main_thread()
     fatal = [
         each for each in (signal.SIGTERM, signal.SIGHUP) if may_handle and signal.getsignal(each) is signal.SIG_DFL
     ]
-    _unfinished[partial] = os.getpid()
     try:
         for number in fatal:
-            signal.signal(number, _clean_up_and_die)
-        yield partial
+            signal.signal(number, handler)
+        yield
     finally:
-        with suppress(OSError):
-            partial.unlink()
-        del _unfinished[partial]
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _partial_beside(target: Path) -> Iterator[Path]:
+    """A name that is removed at the end, even if that comes by a signal."""
+    partial = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.partial")
+    with on_fatal_signals(_clean_up_and_die):
+        _unfinished[partial] = os.getpid()
+        try:
+            yield partial
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+            del _unfinished[partial]
 
 
 def _clean_up_and_die(number: int, _frame: object) -> None:

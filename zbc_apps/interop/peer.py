@@ -7,12 +7,12 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Self, cast
 
+from zbc_apps.chain.output import on_fatal_signals
 from zbc_apps.chain.replies import Json
 from zbc_apps.chain.source import parse_json
 from zbc_apps.chain.values import Fields
@@ -55,19 +55,13 @@ class Peer:
         self._send: Send | None = None
 
     def __enter__(self) -> Self:
-        """By default these signals would not unwind the stack."""
-        fatal = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-        self._caught = [number for number in fatal if signal.getsignal(number) is signal.SIG_DFL]
-        for number in self._caught:
-            signal.signal(number, lambda number, _frame: sys.exit(128 + number))
+        self._resources = ExitStack()
+        self._resources.enter_context(on_fatal_signals(lambda number, _frame: sys.exit(128 + number)))
+        self._resources.callback(self._shared.close)
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        try:
-            self._shared.close()
-        finally:
-            for number in self._caught:
-                signal.signal(number, signal.SIG_DFL)
+        self._resources.close()
 
     @contextmanager
     def connect(self, fresh: bool) -> Iterator[Send]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from zbc_apps.chain.signing import Parent, Producer, sign_transaction
+from zbc_apps.consensus.validator import CLOCK_DRIFT
 from zbc_apps.games.catalogue import BUILT_IN_GAMES, EXTRA_GAMES, ZOOBC_GAMES
 from zbc_apps.games.tickets import Ticket
 from zbc_apps.protocol.blocks import Block, Deposit
@@ -142,7 +143,7 @@ class RandomChain:
         head = Head(CREATE_APP, draw.randint(1, 3), self._now, bettor.account, EMPTY_ACCOUNT, app.encode(), 0)
         head = head._replace(fee=draw.randint(0, 3), expiry=draw.choice([0, 2000, 10**6]) * (head.version == 3))
         if not draw.randrange(20):
-            age = draw.choice([head.lifetime, -3600]) + draw.randint(-1, 1)
+            age = draw.choice([head.lifetime, -CLOCK_DRIFT]) + draw.randint(-1, 1)
             head = head._replace(timestamp=self._now - age)
         return sign_transaction(bettor, self.genesis.genesis_hash, head, Tail(message=draw.randbytes(4)))
 
